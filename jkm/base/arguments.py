@@ -1,0 +1,71 @@
+"""Checks of the arguments that are not data: counts, numbers and per-variable settings."""
+
+import numbers
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
+
+from jkm.base.status import JKMError
+from jkm.base.tracing import is_traced
+
+# A number or an array of them: Python, NumPy, JAX or pandas.
+Numeric: TypeAlias = Any
+
+
+def as_count(name: str, value: object, most: int | None = None, least: int = 1) -> int:
+    """Return `value` as a Python integer within bounds."""
+    if is_traced(value):
+        raise JKMError(f"`{name}` is traced, but it fixes a shape. Mark it static under `jit`.")
+    if isinstance(value, Array | np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise JKMError(f"`{name}` is {value!r}. Pass an integer.")
+    if int(value) < least or (most is not None and int(value) > most):
+        bounds = f"of at least {least}" if most is None else f"from {least} to {most}"
+        raise JKMError(f"`{name}` is {value}, which is out of range. Pass an integer {bounds}.")
+    return int(value)
+
+
+def as_numbers(name: str, value: Numeric, dtype: DTypeLike, ndims: tuple[int, ...] = (0,)) -> Array:
+    """Return `value` in `dtype`. Concrete values are copied, and stay on the host under `jit`."""
+    array: Any
+    try:
+        array = jnp.array(value, dtype) if is_traced(value) else np.array(value, dtype)
+    except (TypeError, ValueError) as error:
+        raise JKMError(f"`{name}` is not numeric ({error}). Pass real numbers.") from None
+    if array.ndim not in ndims:
+        kinds = " or ".join(("a scalar", "a vector", "a matrix")[ndim] for ndim in ndims)
+        raise JKMError(f"`{name}` has shape {array.shape}. Pass {kinds}.")
+    if array.size == 0:
+        raise JKMError(f"`{name}` is empty. Pass at least one value.")
+    return array
+
+
+def per_variable(name: str, value: Any, count: int, default: Any = None) -> tuple[Any, ...]:
+    """Spread one value over `count` variables, or accept a tuple with one for each."""
+    values = value if isinstance(value, tuple) else (value,) * count
+    if len(values) != count:
+        raise JKMError(
+            f"`{name}` has {len(values)} entries for {count} variables. "
+            "Pass one value for all, or a tuple with one for each."
+        )
+    defaults = default if isinstance(default, tuple) else (default,) * count
+    return tuple(d if v is None else v for v, d in zip(values, defaults, strict=True))
+
+
+def as_regs(reg: Numeric, count: int, dtype: DTypeLike, default: Any = None) -> tuple[Array, ...]:
+    """Return one scalar `reg` for each of `count` variables."""
+    return tuple(as_numbers("reg", r, dtype) for r in per_variable("reg", reg, count, default))
+
+
+def exponential_draws(key: Array | None, n: int) -> Array:
+    """Draw n standard exponentials, which order rows at random. The default draw is fixed."""
+    if key is not None:
+        return jax.random.exponential(key, (n,), jnp.float32)
+    # NumPy draws them in less time than JAX takes to compile its generator.
+    draws: Any = np.random.default_rng(0).standard_exponential(n, np.float32)
+    return draws

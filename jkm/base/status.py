@@ -1,0 +1,166 @@
+"""How a failure reaches the user: an exception on concrete inputs, NaN and a status otherwise."""
+
+import enum
+import functools
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jkm.base.tracing import is_traced
+
+T = TypeVar("T")
+
+ENABLE_FLOAT64 = 'call jax.config.update("jax_enable_x64", True) first and pass float64 data'
+
+
+class Status(enum.IntEnum):
+    """Why a result is NaN. A result's `status` is an integer array of these codes."""
+
+    OK = 0
+    NONFINITE_X = enum.auto()
+    NONFINITE_Y = enum.auto()
+    NONFINITE_Z = enum.auto()
+    BAD_LANDMARKS = enum.auto()
+    BAD_WEIGHTS = enum.auto()
+    BAD_REG = enum.auto()
+    BAD_TOL = enum.auto()
+    BAD_INIT = enum.auto()
+    BAD_KERNEL = enum.auto()
+    BAD_INDEX = enum.auto()
+    BAD_LOSS = enum.auto()
+    INDEFINITE = enum.auto()
+    DIFFERENT_KERNELS = enum.auto()
+    OVERFLOW = enum.auto()
+    RANK_EXCEEDED = enum.auto()
+    UNRESOLVED = enum.auto()
+    NOT_CONVERGED = enum.auto()
+
+    @property
+    def message(self) -> str:
+        """The cause and the fix."""
+        return _MESSAGES[self]
+
+
+_NONFINITE = "contains NaN or infinite values. Drop or impute those rows."
+_MESSAGES = {
+    Status.OK: "No failure.",
+    Status.NONFINITE_X: f"`x` {_NONFINITE}",
+    Status.NONFINITE_Y: f"`y` {_NONFINITE}",
+    Status.NONFINITE_Z: f"`z`, or a variable after it, {_NONFINITE}",
+    Status.BAD_LANDMARKS: f"`landmarks` {_NONFINITE}",
+    Status.BAD_WEIGHTS: "`weights` are negative, NaN, infinite or all zero. Pass finite, "
+    "non-negative weights with a positive sum.",
+    Status.BAD_REG: "`reg` (or one of `regs`) is negative, NaN or infinite. Pass a finite "
+    "value of zero or more.",
+    Status.BAD_TOL: "`tol` is out of range. Pass a value from 0 up to, but not including, 1.",
+    Status.BAD_INIT: "`init` has NaN or infinite values, or linearly dependent columns. Pass a "
+    "finite matrix of full column rank.",
+    Status.BAD_KERNEL: "`kernel` has a parameter that is NaN, infinite or out of range. Make each "
+    "`bandwidth` and `scale` positive, and each `offset` and weight non-negative.",
+    Status.BAD_INDEX: "The data of a `Precomputed` kernel are not row indices of its `matrix`. "
+    "Pass integers from 0 to one less than its size.",
+    Status.BAD_LOSS: "`loss` is NaN or infinite at the starting `params`, or one of `params` is "
+    "negative. Call `loss(params)` to see why, and start from positive values where it is finite.",
+    Status.INDEFINITE: "`kernel` is not symmetric and positive semidefinite on these data. Use a "
+    "valid kernel, or clip the negative eigenvalues of a precomputed `matrix`.",
+    Status.DIFFERENT_KERNELS: "The operands belong to different kernels. Resolve one kernel with "
+    "`kernel.resolve(x)`, and pass it to both calls.",
+    Status.OVERFLOW: "The values of `kernel` or of the result are NaN or overflow the dtype. "
+    f"Rescale the data, or {ENABLE_FLOAT64}.",
+    Status.RANK_EXCEEDED: "`max_rank` is too small to reach `tol`. Raise `max_rank` (a call "
+    "without it reports the `rank` it needs), raise `tol`, or ask for an approximation with "
+    "`rank=`.",
+    Status.UNRESOLVED: "`reg` is too small for this dtype: the system is singular to rounding. "
+    "Raise `reg`, pass a concrete `reg=0` for the pseudo-inverse, or, in float32, "
+    f"{ENABLE_FLOAT64}.",
+    Status.NOT_CONVERGED: "An iterative solver did not converge. Raise `reg` or `tol`, or ask for "
+    "an approximation with `rank=`.",
+}
+
+
+class JKMError(ValueError):
+    """Bad input, or a problem that cannot be solved as asked. The message names the fix."""
+
+
+def unless(ok: Array, failure: Status | Array) -> Array:
+    """Return `failure` where `ok` is false, and `Status.OK` elsewhere."""
+    return jnp.where(ok, 0, failure).astype(jnp.int32)
+
+
+def first(*statuses: Array) -> Array:
+    """Return the earliest failure, which is the cause of the later ones."""
+    return functools.reduce(lambda a, b: jnp.where(a != 0, a, b), statuses)
+
+
+def _is_float(leaf: Any) -> bool:
+    return bool(jnp.issubdtype(jnp.result_type(leaf), jnp.inexact))
+
+
+def all_finite(tree: object) -> Array:
+    """Say whether no leaf holds NaN or infinity."""
+    flags = [jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree) if _is_float(leaf)]
+    return functools.reduce(jnp.logical_and, flags, jnp.asarray(True))
+
+
+def poison(values: T, status: Array, inputs: object = ()) -> T:
+    """Make `values` NaN on failure, together with their derivatives in every one of `inputs`."""
+    # Masks inside a method can hide a NaN from the chain rule. This zero bypasses them.
+    floats = [leaf for leaf in jax.tree.leaves(inputs) if _is_float(leaf)]
+    zero = sum((leaf - lax.stop_gradient(leaf)).sum() for leaf in floats)
+
+    def mark(value: Array) -> Array:
+        factor = jnp.where(status == 0, 1, jnp.nan).astype(value.dtype)
+        return value * factor + (factor - 1) * jnp.asarray(zero, value.dtype)
+
+    return jax.tree.map(lambda leaf: mark(leaf) if _is_float(leaf) else leaf, values)
+
+
+def seal(
+    values: T, status: Array, inputs: object, blame: Status | Array = Status.OVERFLOW
+) -> tuple[T, Array]:
+    """Return `values`, poisoned on failure, and the status, which is `blame` for a stray NaN."""
+    status = first(status, unless(all_finite(values), blame))
+    return poison(values, status, inputs), status
+
+
+def check(result: T) -> T:
+    """Raise the `JKMError` that a transformed call could not, or return `result` unchanged.
+
+    Takes a result, a batch or pytree of results, a status, or the pair that
+    `return_status=True` gives.
+
+    >>> fit = jax.jit(lambda reg: jkm.ridge([0.0, 1, 2], [0.0, 1, 0], reg=reg))(-1.0)
+    >>> jkm.check(fit)
+    Traceback (most recent call last):
+    jkm.base.status.JKMError: `reg` (or one of `regs`) is negative, NaN or infinite. ...
+    """
+    nodes = jax.tree.leaves(result, is_leaf=lambda node: hasattr(node, "status"))
+    if any(hasattr(node, "status") for node in nodes):
+        statuses = [node.status for node in nodes if hasattr(node, "status")]
+    else:
+        statuses = [node for node in nodes if not _is_float(node)]
+    if not statuses:
+        raise JKMError("`result` has no status. Call a scalar function with `return_status=True`.")
+    if is_traced(statuses):
+        raise JKMError("`result` is traced. Return it, and check it outside the transformation.")
+    for status in map(np.asarray, statuses):
+        if status.any():
+            cell = tuple(np.argwhere(status)[0].tolist())
+            count = f"{np.count_nonzero(status)} of {status.size} cells failed, first {cell}: "
+            raise JKMError((count if cell else "") + Status(status[cell]).message)
+    return result
+
+
+def deliver(result: T, status: Array) -> T:
+    """Hand `result` to the user, raising its failure unless a transformation is in the way."""
+    if not is_traced((result, status)):
+        check(status)
+    return result
+
+
+def deliver_scalar(value: Array, status: Array, return_status: bool) -> Any:
+    """Hand over a scalar function's value, with its status if asked."""
+    return deliver((value, status) if return_status else value, status)

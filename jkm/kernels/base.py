@@ -1,0 +1,288 @@
+"""What a kernel is, and how kernels combine."""
+
+import dataclasses
+import numbers
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from jkm.base.arguments import Numeric, as_numbers
+from jkm.base.precision import common_dtype, compiled, precise
+from jkm.base.records import Record, static
+from jkm.base.status import JKMError, Status, all_finite, deliver, first, unless
+from jkm.base.tables import (
+    Data,
+    Schema,
+    Table,
+    encode,
+    keep_exact,
+    natural_dtype,
+    read_table,
+    require_faithful,
+)
+from jkm.linalg.definite import is_semidefinite
+
+# Rows on which a user's kernel is checked for being positive semidefinite.
+CHECKED_ROWS = 128
+
+
+class Kernel(Record):
+    """A positive semidefinite function of two points.
+
+    To add one, subclass this, declare its parameters as fields and define `__call__`. The class
+    becomes an immutable pytree, so its parameters can be traced, differentiated and tuned.
+
+    >>> class Cauchy(jkm.Kernel):
+    ...     width: float = 1.0
+    ...     def __call__(self, x, y):
+    ...         return 1 / (1 + jnp.sum((x - y) ** 2) / self.width**2)
+    >>> print(jkm.gram(Cauchy(2.0), [0.0, 2.0]))
+    [[1.  0.5]
+     [0.5 1. ]]
+    """
+
+    __array_ufunc__ = None  # So that `numpy_scalar * kernel` reaches `__rmul__`.
+
+    def __call__(self, x: Array, y: Array) -> Array:
+        """Return k(x, y) for two points of shape (d,)."""
+        raise NotImplementedError(f"{type(self).__name__} must define `__call__(self, x, y)`.")
+
+    def block(self, x: Array, y: Array) -> Array:
+        """Return the (n, m) matrix of values between the rows of two arrays, without checks."""
+        return jax.vmap(jax.vmap(self, (None, 0)), (0, None))(x, y).reshape(len(x), len(y))
+
+    def diagonal(self, x: Array) -> Array:
+        """Return k(xᵢ, xᵢ) for each row."""
+        return jax.vmap(lambda row: self.block(row[None], row[None])[0, 0])(x)
+
+    def features(self, x: Array) -> Array | None:
+        """Return an (n, p) matrix Φ with `K = ΦΦᵀ`, if the kernel has finitely many features."""
+        return None
+
+    def resolve(self, x: Data) -> "Kernel":
+        """Return this kernel with its default bandwidths computed from `x`."""
+        table, dtype = inspect_table(self, read_table("x", x))
+        dtype = common_dtype([dtype, *self._dtypes()])
+        kernel, status = _resolve(*bind(self, table, dtype)[:2])
+        return deliver(kernel, status)
+
+    def on(self, columns: Hashable | Iterable[Hashable] | slice) -> "Kernel":
+        """Restrict the kernel to some columns, given by position or by name."""
+        if isinstance(columns, slice):
+            return Restricted(self, Span((columns.start, columns.stop, columns.step)))
+        if isinstance(columns, str | numbers.Integral):
+            return Restricted(self, (columns,))
+        listed = columns.tolist() if hasattr(columns, "tolist") else columns
+        return Restricted(self, tuple(listed))  # type: ignore[arg-type]
+
+    def __add__(self, other: "Kernel | Numeric") -> "Kernel":
+        return Sum(self, other if isinstance(other, Kernel) else Constant(other))
+
+    def __mul__(self, other: "Kernel | Numeric") -> "Kernel":
+        return Product(self, other if isinstance(other, Kernel) else Constant(other))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    # The hooks below run in this order. The first three run on the host, at trace time.
+
+    def _exact_columns(self, schema: Schema) -> set[int]:
+        """Return the columns that are read as labels or indices, and so must not be rounded."""
+        return set()
+
+    def _dtypes(self) -> list[DTypeLike]:
+        """Return the dtypes of the data that the kernel itself holds."""
+        return []
+
+    def _bind(self, schema: Schema, dtype: DTypeLike) -> "Kernel":
+        """Check the parameters' shapes against the columns, and convert them to `dtype`."""
+        return jax.tree.map(lambda leaf: _as_leaf(leaf, dtype), self)
+
+    def _resolve(self, x: Array) -> "Kernel":
+        """Fill in the parameters that default to a function of the data."""
+        return self
+
+    def _status(self, x: Array) -> Array:
+        """Check the parameters' values. Nothing is known of a user's kernel, so try it."""
+        rows = x[:: -(-len(x) // CHECKED_ROWS)]
+        matrix = lax.stop_gradient(self.block(rows, rows)).real
+        matrix = matrix.astype(common_dtype([matrix.dtype]))
+        return first(
+            unless(all_finite(self), Status.BAD_KERNEL),
+            unless(all_finite(matrix), Status.OVERFLOW),
+            unless(is_semidefinite(matrix), Status.INDEFINITE),
+        )
+
+    def _stray_nan(self) -> Status:
+        """Return the failure to report if finite points give NaN."""
+        return Status.BAD_INDEX if self._dtypes() else Status.OVERFLOW
+
+
+def _as_leaf(leaf: Any, dtype: DTypeLike) -> Array:
+    is_float = jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
+    return as_numbers("kernel", leaf, dtype, (jnp.ndim(leaf),)) if is_float else leaf
+
+
+def inspect_table(kernel: Kernel, table: Table) -> tuple[Table, DTypeLike]:
+    """Return the table with the labels that `kernel` sees in it, and the dtype that it asks for."""
+    exact = kernel._exact_columns(table.schema)
+    table = keep_exact(table, exact)
+    return table, natural_dtype(table, len(exact | table.labels.keys()) == table.numbers.shape[1])
+
+
+def bind(kernel: Kernel, table: Table, dtype: DTypeLike) -> tuple[Kernel, Array, Schema]:
+    """Convert a kernel and its table to `dtype`. Labels and indices stay integers."""
+    table, natural = inspect_table(kernel, table)
+    schema = table.schema
+    points = encode(table, schema, dtype if jnp.issubdtype(natural, jnp.floating) else natural)
+    require_faithful(table, points)
+    return kernel._bind(schema, dtype), points, schema
+
+
+@compiled
+def _resolve(kernel: Kernel, x: Array) -> tuple[Kernel, Array]:
+    kernel = kernel._resolve(x)
+    return kernel, first(unless(all_finite(x), Status.NONFINITE_X), kernel._status(x))
+
+
+class BlockKernel(Kernel):
+    """A kernel that is defined by its blocks, and known to be positive semidefinite."""
+
+    @precise
+    def __call__(self, x: Array, y: Array) -> Array:
+        """Return k(x, y) for two points of shape (d,)."""
+        u, v = jnp.atleast_1d(jnp.asarray(x)), jnp.atleast_1d(jnp.asarray(y))
+        if u.ndim != 1 or u.shape != v.shape:
+            raise JKMError(
+                f"`x` and `y` have shapes {u.shape} and {v.shape}. Pass two points of shape (d,), "
+                "or use `jkm.gram(kernel, x, y)` for rows."
+            )
+        kernel, points, _ = bind(self, read_table("x", jnp.stack([u, v])), common_dtype([u.dtype]))
+        return kernel.block(points[:1], points[1:])[0, 0]
+
+    def _status(self, x: Array) -> Array:
+        valid = all_finite(self)
+        for leaf in jax.tree.leaves(self):
+            valid &= (leaf >= 0).all()
+        return unless(valid, Status.BAD_KERNEL)
+
+    def _bind(self, schema: Schema, dtype: DTypeLike) -> Kernel:
+        names = [field.name for field in dataclasses.fields(self) if not field.metadata]
+        return self.replace(**{n: as_numbers(n, getattr(self, n), dtype) for n in names})
+
+
+class Constant(BlockKernel):
+    """k(x, y) = value. A scalar in a sum or a product of kernels becomes this."""
+
+    value: Numeric = 1.0
+
+    def block(self, x: Array, y: Array) -> Array:
+        return jnp.full((len(x), len(y)), self.value)
+
+    def features(self, x: Array) -> Array:
+        return jnp.full((len(x), 1), jnp.sqrt(self.value))
+
+
+class _Pair(BlockKernel):
+    left: Kernel
+    right: Kernel
+
+    def _exact_columns(self, schema: Schema) -> set[int]:
+        return self.left._exact_columns(schema) | self.right._exact_columns(schema)
+
+    def _dtypes(self) -> list[DTypeLike]:
+        return self.left._dtypes() + self.right._dtypes()
+
+    def _bind(self, schema: Schema, dtype: DTypeLike) -> Kernel:
+        return type(self)(self.left._bind(schema, dtype), self.right._bind(schema, dtype))
+
+    def _resolve(self, x: Array) -> Kernel:
+        return type(self)(self.left._resolve(x), self.right._resolve(x))
+
+    def _status(self, x: Array) -> Array:
+        return first(self.left._status(x), self.right._status(x))
+
+
+class Sum(_Pair):
+    """`left + right`."""
+
+    def block(self, x: Array, y: Array) -> Array:
+        return self.left.block(x, y) + self.right.block(x, y)
+
+    def diagonal(self, x: Array) -> Array:
+        return self.left.diagonal(x) + self.right.diagonal(x)
+
+    def features(self, x: Array) -> Array | None:
+        left, right = self.left.features(x), self.right.features(x)
+        return None if left is None or right is None else jnp.hstack([left, right])
+
+
+class Product(_Pair):
+    """`left * right`. On different columns this is the kernel of the tensor-product space."""
+
+    def block(self, x: Array, y: Array) -> Array:
+        return self.left.block(x, y) * self.right.block(x, y)
+
+    def diagonal(self, x: Array) -> Array:
+        return self.left.diagonal(x) * self.right.diagonal(x)
+
+    def features(self, x: Array) -> Array | None:
+        left, right = self.left.features(x), self.right.features(x)
+        if left is None or right is None:
+            return None
+        return (left[:, :, None] * right[:, None]).reshape(len(x), -1)
+
+
+class Restricted(BlockKernel):
+    """`kernel.on(columns)`."""
+
+    kernel: Kernel
+    columns: Any = static()
+
+    def block(self, x: Array, y: Array) -> Array:
+        return self.kernel.block(x[:, self.columns], y[:, self.columns])
+
+    def diagonal(self, x: Array) -> Array:
+        return self.kernel.diagonal(x[:, self.columns])
+
+    def features(self, x: Array) -> Array | None:
+        return self.kernel.features(x[:, self.columns])
+
+    def _positions(self, schema: Schema) -> tuple[int, ...]:
+        if isinstance(self.columns, Span):
+            positions = tuple(range(schema.width)[slice(*self.columns.bounds)])
+        elif all(isinstance(column, bool) for column in self.columns):
+            positions = tuple(schema.position(i) for i, on in enumerate(self.columns) if on)
+        else:
+            positions = tuple(map(schema.position, self.columns))
+        if not positions:
+            raise JKMError("`columns` selects nothing. Pass at least one column to `kernel.on`.")
+        return positions
+
+    def _exact_columns(self, schema: Schema) -> set[int]:
+        positions = self._positions(schema)
+        return {positions[i] for i in self.kernel._exact_columns(schema.select(positions))}
+
+    def _dtypes(self) -> list[DTypeLike]:
+        return self.kernel._dtypes()
+
+    def _bind(self, schema: Schema, dtype: DTypeLike) -> Kernel:
+        positions = self._positions(schema)
+        return Restricted(self.kernel._bind(schema.select(positions), dtype), positions)
+
+    def _resolve(self, x: Array) -> Kernel:
+        return self.replace(kernel=self.kernel._resolve(x[:, self.columns]))
+
+    def _status(self, x: Array) -> Array:
+        return self.kernel._status(x[:, self.columns])
+
+
+@dataclasses.dataclass(frozen=True)
+class Span:
+    """A slice of columns that can be hashed, as a static field must."""
+
+    bounds: tuple[int | None, int | None, int | None]

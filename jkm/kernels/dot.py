@@ -1,0 +1,72 @@
+"""Kernels of the dot product."""
+
+import collections
+import itertools
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
+
+from jkm.base.arguments import Numeric, as_count
+from jkm.base.precision import float_dtype
+from jkm.base.records import static
+from jkm.base.status import JKMError
+from jkm.base.tables import Schema
+from jkm.kernels.base import BlockKernel, Kernel
+
+# With more monomials than this, the Gram matrix is the cheaper representation.
+MAX_MONOMIALS = 1024
+
+
+def as_float(x: Array) -> Array:
+    """Cast the integer points of a kernel that is combined with one on labels."""
+    return x.astype(float_dtype(x.dtype))
+
+
+class NumericKernel(BlockKernel):
+    """A kernel that has no meaning on labels."""
+
+    def _bind(self, schema: Schema, dtype: DTypeLike) -> Kernel:
+        if schema.labels:
+            raise JKMError(
+                f"`kernel` {type(self).__name__} needs numbers, but the data hold labels. One-hot "
+                "encode them, or give them a kernel of their own with `Delta().on(columns)`."
+            )
+        return super()._bind(schema, dtype)
+
+
+class Linear(NumericKernel):
+    """`xᵀy`. With it each method is its classical linear version."""
+
+    def block(self, x: Array, y: Array) -> Array:
+        return as_float(x) @ as_float(y).T
+
+    def features(self, x: Array) -> Array:
+        return as_float(x)
+
+
+class Polynomial(NumericKernel):
+    """`(xᵀy + offset)^degree`."""
+
+    degree: int = static(default=2)
+    offset: Numeric = 1.0
+
+    def block(self, x: Array, y: Array) -> Array:
+        return (as_float(x) @ as_float(y).T + self.offset) ** self.degree
+
+    def features(self, x: Array) -> Array | None:
+        x, d = as_float(jnp.asarray(x)), x.shape[1]
+        if math.comb(d + self.degree, d) > MAX_MONOMIALS:
+            return None
+        # The offset is one more coordinate, and each monomial has its multinomial weight.
+        monomials = list(itertools.combinations_with_replacement(range(d + 1), self.degree))
+        repeats = [math.prod(map(math.factorial, collections.Counter(m).values())) for m in monomials]
+        weights = np.sqrt(math.factorial(self.degree) / np.array(repeats, float)).astype(x.dtype)
+        extended = jnp.pad(x, [(0, 0), (0, 1)], constant_values=jnp.sqrt(self.offset))
+        return math.prod((extended[:, factor] for factor in np.array(monomials).T), start=weights)
+
+    def _bind(self, schema: Schema, dtype: DTypeLike) -> Kernel:
+        as_count("degree", self.degree)
+        return super()._bind(schema, dtype)

@@ -1,0 +1,137 @@
+"""Kernels that decay with distance, on the scale of a bandwidth."""
+
+import dataclasses
+import math
+import numbers
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
+
+from jkm.base.arguments import Numeric, as_numbers
+from jkm.base.precision import epsilon
+from jkm.base.records import static
+from jkm.base.status import JKMError, Status, unless
+from jkm.base.tables import Schema
+from jkm.kernels.bandwidth import default_bandwidth
+from jkm.kernels.base import BlockKernel, Kernel
+from jkm.kernels.discrete import Delta, Hamming
+from jkm.kernels.distances import column_sum, of_squared_distances, summed_squares
+
+
+class Radial(BlockKernel):
+    """A kernel with k(x, x) = 1 and the length scale `σ = scale·bandwidth`."""
+
+    bandwidth: Numeric = None
+    scale: Numeric = dataclasses.field(default=1.0, kw_only=True)
+    per_column: bool = static(default=True, kw_only=True)
+
+    def diagonal(self, x: Array) -> Array:
+        return jnp.ones(len(x), jnp.result_type(self.scale))
+
+    def _scaled(self, x: Array, y: Array) -> tuple[Array, Array, Array]:
+        """Return both sets of points and `1/σ`, in one dtype."""
+        if self.bandwidth is None:
+            raise JKMError("`bandwidth` is unresolved. Pass one, or call `kernel.resolve(x)` first.")
+        inverse = 1 / (jnp.asarray(self.bandwidth) * self.scale)
+        return x.astype(inverse.dtype), y.astype(inverse.dtype), inverse
+
+    def _bind(self, schema: Schema, dtype: DTypeLike) -> Kernel:
+        if schema.labels:
+            numeric = sorted(set(range(schema.width)) - set(schema.labels))
+            if not numeric:
+                return Delta()
+            # A differing label weighs about as much as a typical difference in a number.
+            labels = Hamming(float(schema.width)).on(schema.labels)
+            return (self.on(numeric) * labels)._bind(schema, dtype)
+        bandwidth = self.bandwidth
+        if bandwidth is not None:
+            bandwidth = as_numbers("bandwidth", bandwidth, dtype, (0, 1))
+            if bandwidth.shape not in ((), (schema.width,)):
+                raise JKMError(
+                    f"`bandwidth` has {len(bandwidth)} values for {schema.width} numeric columns. "
+                    "Pass a scalar, or one value for each column."
+                )
+        return self.replace(bandwidth=bandwidth, scale=as_numbers("scale", self.scale, dtype))
+
+    def _resolve(self, x: Array) -> Kernel:
+        if self.bandwidth is not None:
+            return self
+        x = x.astype(jnp.result_type(self.scale))
+        return self.replace(bandwidth=default_bandwidth(x, self.per_column))
+
+    def _status(self, x: Array) -> Array:
+        width = self.bandwidth * self.scale
+        valid = (self.scale > 0) & (width > 0) & jnp.isfinite(width + 1 / width)
+        return unless(valid.all(), Status.BAD_KERNEL)
+
+
+class Gaussian(Radial):
+    """`exp(-‖x - y‖² / (2σ²))` with `σ = scale·bandwidth`.
+
+    Args:
+        bandwidth: A scalar, or one value a column. `None` resolves at fit time to each column's
+            standard deviation times the median distance between distinct standardised rows.
+        scale: Multiplies the bandwidth. Sweep this to keep the default's units.
+        per_column: Whether the default standardises. Turn it off for pixels and activations.
+
+    >>> print(jkm.gram(jkm.Gaussian(1.0), [0.0], [1.0]).round(4))
+    [[0.6065]]
+    """
+
+    scale: Numeric = 1.0
+    per_column: bool = static(default=True)
+
+    def block(self, x: Array, y: Array) -> Array:
+        return of_squared_distances(*self._scaled(x, y), lambda squares: jnp.exp(-0.5 * squares))
+
+
+class Laplacian(Radial):
+    """`exp(-‖x - y‖₁ / σ)`. The arguments are those of `Gaussian`."""
+
+    scale: Numeric = 1.0
+    per_column: bool = static(default=True)
+
+    def block(self, x: Array, y: Array) -> Array:
+        # Unlike `abs`, this has a zero slope at equal values, as a central difference does.
+        def term(a: Array, b: Array, inverse: Array) -> Array:
+            return (a - b) * jnp.sign(a - b) * inverse
+
+        return jnp.exp(-column_sum(term, *self._scaled(x, y)))
+
+
+class Matern(Radial):
+    """The Matérn kernel of the Euclidean distance `r = ‖x - y‖ / σ`.
+
+    `nu` is 0.5, 1.5, 2.5 or a later half-integer. The default, 2.5, is
+    `(1 + √5·r + 5r²/3)·exp(-√5·r)`. The other arguments are those of `Gaussian`.
+    """
+
+    nu: float = static(default=2.5)
+
+    def block(self, x: Array, y: Array) -> Array:
+        if self.nu == 0.5:  # Its cusp would magnify the rounding of an expanded square.
+            return self._profile(summed_squares(*self._scaled(x, y)))
+        return of_squared_distances(*self._scaled(x, y), self._profile)
+
+    def _profile(self, squares: Array) -> Array:
+        p = int(self.nu)
+        coefficients = [
+            math.comb(p, i) * 2**i / math.perm(2 * p, i) for i in reversed(range(p + 1))
+        ]
+        # Near zero the root has no derivative, so the Taylor series stands in.
+        near = squares <= (epsilon(squares.dtype) if p else 0)
+        series = 1 - squares * (self.nu / (2 * self.nu - 2) if p else 0)
+        # Beyond the cap the value underflows, and the polynomial could overflow.
+        r = jnp.sqrt(2 * self.nu * jnp.where(near, 1, jnp.minimum(squares, 1e6)))
+        polynomial = sum(c * r ** (p - i) for i, c in enumerate(coefficients))
+        return jnp.where(near, series, polynomial * jnp.exp(-r))
+
+    def _bind(self, schema: Schema, dtype: DTypeLike) -> Kernel:
+        if not isinstance(self.nu, numbers.Real) or self.nu not in np.arange(0.5, 10):
+            raise JKMError(
+                f"`nu` is {self.nu!r}. Pass a half-integer from 0.5 to 9.5, or use `Gaussian`, "
+                "which is the limit of large `nu`."
+            )
+        return super()._bind(schema, dtype)

@@ -1,0 +1,129 @@
+"""Data together with their resolved kernel: the one way in for every method."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
+
+from jkm.base.arguments import per_variable
+from jkm.base.precision import common_dtype, compiled
+from jkm.base.records import Record
+from jkm.base.status import JKMError, Status, all_finite, first, unless
+from jkm.base.tables import Data, Schema, conform, pool, read_table, require_rows
+from jkm.kernels.base import Kernel, bind, inspect_table
+from jkm.kernels.custom import KernelLike, as_kernel
+from jkm.kernels.radial import Gaussian
+
+Kernels = KernelLike | tuple[KernelLike | None, ...] | None
+
+
+class Sample(Record):
+    """Points and their resolved kernel. `features` are present if there are fewer than rows."""
+
+    kernel: Kernel
+    points: Array
+    diagonal: Array
+    features: Array | None
+    status: Array
+
+    @property
+    def n(self) -> int:
+        """The number of rows."""
+        return len(self.points)
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The dtype of the kernel's values."""
+        return self.diagonal.dtype
+
+    def block(self, x: Array, y: Array) -> Array:
+        """Return the kernel's values between two sets of points, in the sample's dtype."""
+        return self.kernel.block(x, y).astype(self.dtype)
+
+
+class Variable(NamedTuple):
+    """A sample and the schema of its table, kept apart so that names cause no compilation."""
+
+    sample: Sample
+    schema: Schema
+
+
+def nonfinite(name: str) -> Status:
+    """Return the status that blames the argument of this name."""
+    return {"x": Status.NONFINITE_X, "y": Status.NONFINITE_Y}.get(name, Status.NONFINITE_Z)
+
+
+@compiled
+def make_sample(kernel: Kernel, points: Array, blame: Any, *, dtype: DTypeLike) -> Sample:
+    """Resolve and check a bound kernel on its points."""
+    kernel = kernel._resolve(points)
+    diagonal = kernel.diagonal(points)
+    if jnp.iscomplexobj(diagonal):
+        raise JKMError("`kernel` is complex, and the methods are real. Use a real kernel.")
+    features = kernel.features(points)
+    few = features is not None and features.shape[1] < len(points)
+    status = first(
+        unless(all_finite(points), blame),
+        kernel._status(points),
+        unless(all_finite(diagonal.sum()), Status.OVERFLOW),
+    )
+    features = features.astype(dtype) if few and features is not None else None
+    return Sample(kernel, points, diagonal.astype(dtype), features, status)
+
+
+def read_variables(
+    data: dict[str, Data],
+    kernel: Kernels,
+    *,
+    default: Kernel | tuple[Kernel, ...] = Gaussian(),
+    dtypes: Sequence[DTypeLike] = (),
+    least_rows: int = 2,
+) -> list[Variable]:
+    """Read variables that are observed together, keyed by their arguments' names.
+
+    All get one dtype, which is at least as wide as `dtypes`.
+    """
+    kernels = [as_kernel(k) for k in per_variable("kernel", kernel, len(data), default)]
+    tables = [read_table(name, values) for name, values in data.items()]
+    require_rows(tables, least_rows)
+    dtypes = list(dtypes)
+    for each, table in zip(kernels, tables, strict=True):
+        dtypes += [inspect_table(each, table)[1], *each._dtypes()]
+    dtype = common_dtype(dtypes)
+    variables = []
+    for each, table in zip(kernels, tables, strict=True):
+        bound, points, schema = bind(each, table, dtype)
+        sample = make_sample(bound, points, np.int32(nonfinite(table.name)), dtype=dtype)
+        variables.append(Variable(sample, schema))
+    return variables
+
+
+def read_pooled(
+    data: dict[str, Data], kernel: KernelLike | None, least_rows: int
+) -> tuple[Kernel, Array, Schema, DTypeLike, int]:
+    """Stack samples of one variable. Return what `bind` does, the dtype and the first's size."""
+    kernel = as_kernel(Gaussian() if kernel is None else kernel)
+    tables = [read_table(name, values) for name, values in data.items()]
+    require_rows(tables, least_rows, paired=False)
+    table = tables[0]
+    for other in tables[1:]:
+        table = pool(table, conform(other, table.schema))
+    dtype = common_dtype([inspect_table(kernel, table)[1], *kernel._dtypes()])
+    return *bind(kernel, table, dtype), dtype, len(tables[0].numbers)
+
+
+def read_two_samples(
+    x: Data, y: Data, kernel: KernelLike | None, least_rows: int
+) -> tuple[Variable, int]:
+    """Read two samples as one variable, and return it with the number of rows that are x."""
+    bound, points, schema, dtype, size = read_pooled({"x": x, "y": y}, kernel, least_rows)
+    return Variable(make_sample(bound, points, _blame(points, size), dtype=dtype), schema), size
+
+
+@compiled
+def _blame(points: Array, size: int) -> Array:
+    first_bad = jnp.isfinite(points).all(axis=1).argmin()
+    return jnp.where(first_bad < size, Status.NONFINITE_X, Status.NONFINITE_Y).astype(jnp.int32)

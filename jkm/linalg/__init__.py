@@ -1,0 +1,1 @@
+"""Numerical linear algebra. It knows no kernels and no statistics."""

@@ -1,0 +1,65 @@
+"""Preconditioned conjugate gradients, for all columns of a right-hand side at once."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jkm.base.tracing import safe_divide
+
+Linear = Callable[[Array], Array]
+
+
+def identity(vectors: Array) -> Array:
+    """Return `vectors`."""
+    return vectors
+
+
+def column_norms(vectors: Array) -> Array:
+    """Return the Euclidean length of each column."""
+    return jnp.linalg.norm(vectors, axis=0)
+
+
+class _State(NamedTuple):
+    solution: Array
+    residual: Array
+    direction: Array
+    energy: Array
+    step: Array
+
+
+def conjugate_gradients(
+    apply: Linear,
+    b: Array,
+    *,
+    slack: Array | float,
+    steps: int,
+    precondition: Linear = identity,
+    metric: Linear = identity,
+) -> Array:
+    """Solve `Av = b` until `‖b - Av‖ ≤ slack·‖v‖`, which solves it for a matrix within `slack`.
+
+    A is positive and self-adjoint in the inner product `uᵀ metric(v)`. A column that has not
+    converged within `steps` is NaN. The loop has no derivative; use `lax.custom_linear_solve`.
+    """
+    # Unit columns keep the inner products in range, whatever the scale of b.
+    scale = jnp.abs(b).max(axis=0)
+    b = safe_divide(b, scale)
+
+    def excess(state: _State) -> Array:
+        return column_norms(state.residual) - slack * column_norms(state.solution)
+
+    def step(state: _State) -> _State:
+        search = precondition(state.residual)
+        energy = jnp.where(excess(state) > 0, (state.residual * metric(search)).sum(axis=0), 0)
+        direction = search + safe_divide(energy, state.energy) * state.direction
+        image = apply(direction)
+        length = safe_divide(energy, (image * metric(direction)).sum(axis=0))
+        solution, residual = state.solution + length * direction, state.residual - length * image
+        return _State(solution, residual, direction, energy, state.step + 1)
+
+    zero = jnp.zeros_like(b)
+    start = _State(zero, b, zero, zero[0], jnp.zeros((), jnp.int32))
+    end = lax.while_loop(lambda s: (s.step < steps) & (excess(s) > 0).any(), step, start)
+    return jnp.where(excess(end) <= 0, end.solution * scale, jnp.nan)

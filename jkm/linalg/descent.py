@@ -1,0 +1,99 @@
+"""The one loop that drives every optax optimiser."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jkm.base.precision import epsilon
+from jkm.base.tracing import only_if
+from jkm.linalg.stiefel import stiefel, tangent
+
+if TYPE_CHECKING:
+    import optax
+
+# Evaluations that a line search may spend before the step counts as stalled.
+LINE_SEARCH_STEPS = 8
+
+
+class Descent(NamedTuple):
+    """The best iterate, its value, and the value at the start and after each step."""
+
+    params: Any
+    value: Array
+    history: Array
+    converged: Array
+
+
+class _State(NamedTuple):
+    params: Any
+    memory: Any
+    previous: Array
+    step: Array
+    best: Descent
+    running: Array
+
+
+@functools.cache
+def default_optimizer() -> "optax.GradientTransformation":
+    """Return L-BFGS. It is built once, since each new optimiser would be compiled again."""
+    import optax
+
+    search = optax.scale_by_backtracking_linesearch(
+        LINE_SEARCH_STEPS, decrease_factor=0.3, increase_factor=1e3
+    )
+    return optax.lbfgs(linesearch=search)
+
+
+def descend(
+    objective: Callable[[Any], Array],
+    start: Any,
+    optimizer: "optax.GradientTransformation | None",
+    steps: int,
+    tolerance: Array | float,
+    on_stiefel: bool = False,
+) -> Descent:
+    """Minimise `objective` until the norm of its gradient is at most `tolerance`.
+
+    A step that leaves the value unchanged to rounding ends the search too, and so does a NaN.
+    After the last step the history repeats the best value.
+    """
+    import optax
+
+    optimizer = default_optimizer() if optimizer is None else optimizer
+    optimizer = stiefel(optimizer) if on_stiefel else optax.with_extra_args_support(optimizer)
+
+    def evaluate(state: _State) -> _State:
+        value, gradient = jax.value_and_grad(objective)(state.params)
+        slope = optax.tree.norm(tangent(state.params, gradient) if on_stiefel else gradient)
+        noise = 4 * epsilon(value.dtype) * (1 + jnp.abs(value))
+        # A stall counts as convergence only near a point where rounding can explain it.
+        stalled = jnp.abs(state.previous - value) <= noise
+        converged = (slope <= tolerance) | (stalled & (slope <= noise ** (1 / 3)))
+        running = ~converged & ~stalled & jnp.isfinite(value + slope) & (state.step < steps)
+
+        def advance() -> tuple[Any, Any]:
+            updates, memory = optimizer.update(
+                gradient, state.memory, state.params, value=value, grad=gradient, value_fn=objective
+            )
+            return optax.apply_updates(state.params, updates), optax.tree.cast_like(memory, state.memory)
+
+        params, memory = only_if(running, advance, lambda: (state.params, state.memory))
+        better = (value < state.best.value) | (state.step == 0)
+        best = Descent(
+            optax.tree.where(better, state.params, state.best.params),
+            jnp.where(better, value, state.best.value),
+            state.best.history.at[state.step].set(value),
+            converged,
+        )
+        return _State(params, memory, value, state.step + 1, best, running)
+
+    unknown = jnp.full((), jnp.inf, jax.eval_shape(objective, start).dtype)
+    best = Descent(start, unknown, jnp.full(steps + 1, unknown), jnp.asarray(False))
+    state = _State(start, optimizer.init(start), unknown, jnp.asarray(0), best, jnp.asarray(True))
+    end = lax.while_loop(lambda state: state.running, evaluate, state)
+    taken = jnp.arange(steps + 1) < end.step
+    return end.best._replace(history=jnp.where(taken, end.best.history, end.best.value))

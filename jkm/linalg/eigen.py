@@ -1,0 +1,179 @@
+"""Top eigenpairs of an operator that is known only through its products."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.tree_util import Partial
+
+from jkm.base.precision import epsilon, precise
+from jkm.base.tracing import safe_divide, safe_sqrt, undifferentiable
+from jkm.linalg.cg import Linear, column_norms, conjugate_gradients, identity
+
+# Up to this size a full decomposition is faster than the iteration.
+DIRECT_SIZE = 256
+# Ritz vectors carried along besides the wanted ones, so that a cluster does not slow them down.
+SPARE_VECTORS = 48
+MAX_STEPS = 500
+
+
+class Pencil(NamedTuple):
+    """The problem `A B v = θ v` with `vᵀBv = 1`, for a symmetric A and a semidefinite B.
+
+    Eigenvalues up to `floor` count as zero. The solver stops at residuals of `tol·θ + floor`.
+    """
+
+    a: Partial
+    tol: Array
+    floor: Array
+    b: Partial | None = None
+
+    @property
+    def metric(self) -> Linear:
+        """The product with B."""
+        return identity if self.b is None else self.b
+
+
+def top_eigenpairs(pencil: Pencil, size: int, count: int) -> tuple[Array, Array]:
+    """Return the `count` largest eigenvalues, descending, and their vectors as columns.
+
+    Pairs beyond the positive spectrum are zero. All are NaN if the iteration does not converge.
+    The derivative needs gaps only at the returned eigenvalues.
+    """
+    values, vectors = _top_eigenpairs(pencil, size, min(count, size))
+    missing = (0, count - len(values))
+    return jnp.pad(values, missing), jnp.pad(vectors, [(0, 0), missing])
+
+
+def top_of_matrix(matrix: Array, count: int, floor: Array | float = 0.0) -> tuple[Array, Array]:
+    """Return `top_eigenpairs` of a symmetric matrix, to its rounding."""
+    eps = epsilon(matrix.dtype)
+    floor = lax.stop_gradient(floor + 8 * eps * jnp.linalg.norm(matrix))
+    pencil = Pencil(Partial(jnp.matmul, matrix), jnp.asarray(eps**0.75, matrix.dtype), floor)
+    return top_eigenpairs(pencil, len(matrix), count)
+
+
+def probes(size: int, count: int, dtype: Any) -> Array:
+    """Return fixed Gaussian vectors, which have a part along every eigenvector."""
+    return jnp.asarray(np.random.default_rng(0).standard_normal((size, count), np.float32), dtype)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
+def _top_eigenpairs(pencil: Pencil, size: int, count: int) -> tuple[Array, Array]:
+    if size <= max(DIRECT_SIZE, 12 * count):
+        values, vectors = _decompose(pencil, size, count)
+    else:
+        values, vectors, converged = ritz_pairs(pencil, size, count, MAX_STEPS)
+        values = jnp.where(converged, values, jnp.nan)
+    zero = values <= pencil.floor
+    return jnp.where(zero, 0, values), jnp.where(zero, 0, vectors + 0 * values)
+
+
+def _descending(matrix: Array, count: int) -> tuple[Array, Array]:
+    values, vectors = jnp.linalg.eigh(matrix)
+    return values[::-1][:count], vectors[:, ::-1][:, :count]
+
+
+def _decompose(pencil: Pencil, size: int, count: int) -> tuple[Array, Array]:
+    eye = jnp.eye(size, dtype=pencil.floor.dtype)
+    if pencil.b is None:
+        return _descending(pencil.a(eye), count)
+    weights, axes = jnp.linalg.eigh(pencil.b(eye))
+    root = axes * safe_sqrt(weights)
+    image = pencil.a(root)
+    values, vectors = _descending(root.T @ image, count)
+    return values, safe_divide(image @ vectors, values)
+
+
+class _Ritz(NamedTuple):
+    values: Array
+    vectors: Array
+    weighted: Array  # B @ vectors
+    images: Array  # A @ B @ vectors
+    search: Array
+    pending: Array
+    step: Array
+
+
+def ritz_pairs(pencil: Pencil, size: int, count: int, steps: int) -> tuple[Array, Array, Array]:
+    """Run block Lanczos with thick restarts. Return values, vectors and whether they converged."""
+    dtype = pencil.floor.dtype
+    block = 8 * (count // 8 + 1)  # A product costs the same for up to eight columns.
+    keep = 2 * block + SPARE_VECTORS
+
+    def step(state: _Ritz) -> _Ritz:
+        new = state.search
+        for _ in range(2):  # One pass leaves a residual far from orthogonal.
+            new = new - state.vectors @ (state.weighted.T @ new)
+            new = safe_divide(new, column_norms(new))
+        weighted = pencil.metric(new)
+        weights, axes = jnp.linalg.eigh(new.T @ weighted)
+        independent = weights > epsilon(dtype) ** 0.5 * weights[-1]
+        axes = safe_divide(axes, safe_sqrt(weights) * independent)
+        new, weighted = new @ axes, weighted @ axes
+
+        vectors = jnp.hstack([state.vectors, new])
+        images = jnp.hstack([state.images, pencil.a(weighted)])
+        weighted = vectors if pencil.b is None else jnp.hstack([state.weighted, weighted])
+        values, rotation = _descending(weighted.T @ images, keep)
+        vectors, weighted, images = vectors @ rotation, weighted @ rotation, images @ rotation
+
+        residual = (images - vectors * values)[:, :block]
+        allowed = (pencil.tol * jnp.abs(values) + pencil.floor) * column_norms(vectors)
+        pending = (column_norms(residual) > allowed[:block])[:count].any()
+        return _Ritz(values, vectors, weighted, images, residual, pending, state.step + 1)
+
+    search = probes(size, block, dtype)
+    if pencil.b is not None:
+        # In the range of AB no residual hides in the null space of B.
+        search = pencil.a(pencil.b(search))
+    zero = jnp.zeros((size, keep), dtype)
+    start = _Ritz(zero[0], zero, zero, zero, search, jnp.asarray(True), jnp.zeros((), jnp.int32))
+    end = lax.while_loop(lambda state: state.pending & (state.step < steps), step, start)
+    return end.values[:count], end.vectors[:, :count], ~end.pending
+
+
+@_top_eigenpairs.defjvp
+@precise
+def _top_eigenpairs_jvp(size: int, count: int, primals: Any, tangents: Any) -> Any:
+    pencil = undifferentiable(primals[0], "eigenpairs twice")
+    values, vectors = _top_eigenpairs(pencil, size, count)
+
+    def products(pencil: Pencil) -> tuple[Array, Array]:
+        weighted = pencil.metric(vectors)
+        return weighted, pencil.a(weighted)
+
+    (weighted, _), (d_weighted, d_images) = jax.jvp(products, (pencil,), tangents)
+    coupling = weighted.T @ d_images
+    gaps = values - values[:, None]
+    rotation = safe_divide(1.0, jnp.where(jnp.abs(gaps) > pencil.floor, gaps, 0)) * coupling
+    stretch = (vectors * d_weighted).sum(axis=0) / 2
+    outside = _solve_deflated(pencil, values, vectors, d_images - vectors @ coupling)
+    return (values, vectors), (jnp.diag(coupling), vectors @ rotation - vectors * stretch + outside)
+
+
+def _solve_deflated(pencil: Pencil, values: Array, vectors: Array, b: Array) -> Array:
+    """Solve `(θⱼ - A'B) zⱼ = bⱼ`, where A' is A without the pairs that were found."""
+    metric = pencil.metric
+    shifts = jnp.where(values == 0, 1, values)
+
+    def deflated(z: Array) -> Array:
+        return (pencil.a(z) - (vectors * values) @ (vectors.T @ z)) * (values != 0)
+
+    def apply(z: Array) -> Array:
+        return shifts * z - deflated(metric(z))
+
+    def solve_in_range(b: Array) -> Array:
+        slack = pencil.tol * shifts
+        return conjugate_gradients(apply, b, slack=slack, steps=4 * MAX_STEPS, metric=metric)
+
+    def solve(_: Linear, b: Array) -> Array:
+        return (b + solve_in_range(deflated(metric(b)))) / shifts
+
+    def solve_transposed(_: Linear, b: Array) -> Array:
+        return (b + metric(solve(_, deflated(b)))) / shifts
+
+    return lax.custom_linear_solve(apply, b, solve, solve_transposed)

@@ -1,0 +1,56 @@
+"""`(A + shift·I)⁻¹` for many shifts from one reduction of A to tridiagonal form.
+
+The reduction is the cheap half of an eigendecomposition, and each shift then costs O(n²).
+"""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+# Rows eliminated in one step of the loop. Unrolling keeps the running sums in registers.
+UNROLL = 4
+
+
+def _by_reflections(matrix: Array) -> tuple[Array, Array, Array]:
+    packed, diagonal, below, scales = lax.linalg.tridiagonal(matrix, lower=True)
+    inner = lax.linalg.householder_product(packed[1:, :-1], scales)
+    return jnp.pad(inner.T, [(1, 0), (1, 0)]).at[0, 0].set(1), diagonal, below
+
+
+def _by_eigenvectors(matrix: Array) -> tuple[Array, Array, Array]:
+    values, vectors = jnp.linalg.eigh(matrix)
+    return vectors.T, values, jnp.zeros_like(values[1:])
+
+
+def shifted_inverses(matrix: Array, b: Array, shifts: Array) -> tuple[Array, Array]:
+    """Return `(A + sI)⁻¹b`, of shape (shifts, n, columns), and the diagonals of the inverses.
+
+    Both are NaN for a shift that leaves the matrix indefinite. There is no derivative.
+    """
+    # A = QᵀTQ. Not every accelerator has the reduction, but a diagonal T serves as well.
+    basis, diagonal, below = lax.platform_dependent(
+        matrix, cpu=_by_reflections, default=_by_eigenvectors
+    )
+    rotated = basis @ b
+
+    # With T + sI = LDLᵀ, the diagonal of the inverse is the sum of (L⁻¹Q)² / D over rows.
+    def eliminate(carry: tuple[Array, ...], row: tuple[Array, ...]) -> tuple[tuple[Array, ...], ...]:
+        pivot, solved, reduced, total = carry
+        entry, coupling, basis_row, b_row = row
+        ratio = coupling / pivot
+        pivot = entry + shifts[:, None] - ratio * coupling
+        pivot = jnp.where(pivot > 0, pivot, jnp.nan)
+        solved, reduced = b_row - ratio * solved, basis_row - ratio * reduced
+        return (pivot, solved, reduced, total + reduced**2 * (1 / pivot)), (solved / pivot, ratio)
+
+    def substitute(later: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        scaled, ratio = row
+        return ratio * (scaled - later), scaled - later
+
+    ones = jnp.ones_like(shifts)[:, None]
+    zeros, no_solution = 0 * ones * jnp.zeros_like(diagonal), ones * jnp.zeros_like(b[0])
+    rows = diagonal, jnp.pad(below, (1, 0)), basis, rotated
+    (*_, diagonals), steps = lax.scan(
+        eliminate, (ones, no_solution, zeros, zeros), rows, unroll=UNROLL
+    )
+    _, solutions = lax.scan(substitute, no_solution, steps, reverse=True)
+    return jnp.einsum("kn,ksc->snc", basis, solutions), diagonals

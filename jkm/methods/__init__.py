@@ -1,0 +1,1 @@
+"""One file a method: its formula over Gram operators, and its result."""

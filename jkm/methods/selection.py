@@ -1,0 +1,151 @@
+"""The choice of `reg` for a regression: by leave-one-out, or by held-out error at large n."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jkm.base.arguments import exponential_draws
+from jkm.base.precision import compiled
+from jkm.base.tables import Data
+from jkm.base.tracing import is_traced, only_if, safe_divide
+from jkm.kernels.samples import Sample, Variable
+from jkm.operators.base import Centering, Gram
+from jkm.operators.paths import leave_one_out
+from jkm.operators.planner import Work, plan, rough_solver
+
+# Exact leave-one-out on a full-rank matrix is cubic, and takes seconds at this size.
+LOO_ROWS = 3000
+# Beyond it, leave-one-out on a Nyström model of this rank gives a pilot value.
+PILOT_RANK = 480
+# The pilot stands if the model misses no more than this many degrees of freedom.
+MISSED_DOF = 8
+# Otherwise a fifth of at most this many rows is held out, while `reg` steps down from above.
+HELD_OUT_ROWS = 10_000
+HELD_OUT_STEPS = 16
+# The grid has about two values a decade, from the dtype's floor to full shrinkage.
+GRID_SIZES = {4: 24, 8: 40}
+FULL_SHRINKAGE = 1e4
+
+
+def loo_errors(gram: Gram, y: Array, regs: Array) -> tuple[Array, Array, Array]:
+    """Return the leave-one-out and GCV errors, each (regs, targets), and which regs resolve."""
+    residuals, free, resolved = leave_one_out(gram, gram.centering(y), regs)
+    counted = gram.centering.weigh(jnp.ones_like(y[:, :1]))[:, 0] > 0
+    loo = jnp.square(residuals / free[:, :, None]).mean(axis=1)
+    gcv = jnp.square(residuals / free.mean(axis=1, where=counted)[:, None, None]).mean(axis=1)
+    return loo, gcv, resolved
+
+
+def loo_is_affordable(
+    sample: Sample, rank: int | None, landmarks: Data, max_rank: int | None
+) -> bool:
+    """Say whether the operator that is fitted can also give the exact leave-one-out error."""
+    if rank is not None or landmarks is not None:
+        return True
+    return max_rank is None and (sample.n <= LOO_ROWS or sample.features is not None)
+
+
+@compiled
+def best_reg(gram: Gram, y: Array, *, per_target: bool) -> Array:
+    """Return the `reg` with the least leave-one-out error, as a constant."""
+    gram, y = lax.stop_gradient((gram, y))
+    tiny = float(jnp.finfo(y.dtype).tiny) ** 0.5
+    low = jnp.maximum(4 * gram.least_shift() / gram.n, tiny)
+    high = FULL_SHRINKAGE * jnp.maximum(gram.diagonal().mean(), low)
+    logs = jnp.linspace(jnp.log(low), jnp.log(high), GRID_SIZES[y.dtype.itemsize])
+    errors, _, _ = loo_errors(gram, _unit(y, per_target), jnp.exp(logs))
+    return jnp.exp(_minimizer(logs, errors if per_target else errors.sum(axis=1)))
+
+
+def _unit(y: Array, per_target: bool) -> Array:
+    """Scale the targets so that their squares stay in range."""
+    return safe_divide(y, jnp.abs(y).max(axis=0 if per_target else None))
+
+
+def _minimizer(grid: Array, errors: Array) -> Array:
+    """Return the vertex of the parabola through the least error and its neighbours."""
+    errors = jnp.where(jnp.isnan(errors), jnp.inf, errors)
+    best = errors.argmin(axis=0)
+    before, at, after = (
+        jnp.take_along_axis(errors, jnp.clip(best + i, 0, len(grid) - 1)[None], axis=0)[0]
+        for i in (-1, 0, 1)
+    )
+    offset = (before - after) / (2 * (before + after - 2 * at))
+    inside = (best > 0) & (best < len(grid) - 1) & jnp.isfinite(offset)
+    return grid[best] + jnp.where(inside, offset, 0) * (grid[1] - grid[0])
+
+
+def estimate_reg(
+    variable: Variable,
+    y: Array,
+    centering: Centering,
+    status: Array,
+    per_target: bool,
+    max_rank: int | None,
+    key: Array | None,
+) -> Array:
+    """Choose `reg` in time and memory that do not grow faster than n."""
+    variable = variable._replace(sample=lax.stop_gradient(variable.sample))
+    y, centering = lax.stop_gradient((y, centering))
+    rank = PILOT_RANK if max_rank is None else max_rank
+    pilot = plan(variable, None, Work(), centering=centering, status=status, rank=rank, key=key)
+    reg = best_reg(pilot, y, per_target=per_target)
+    if max_rank is not None:
+        return reg
+    missed, doubtful = _missed(pilot, reg)
+
+    def held_out() -> Array:
+        draws = exponential_draws(key, variable.sample.n)
+        better = _held_out_reg(variable.sample, centering, y, reg + missed / pilot.n, draws)
+        return jnp.where(doubtful, better, reg)
+
+    if is_traced(doubtful):
+        return only_if(doubtful.any(), held_out, lambda: reg)
+    return held_out() if np.any(doubtful) else reg
+
+
+@compiled
+def _missed(pilot: Gram, reg: Array) -> tuple[Array, Array]:
+    missed = pilot.discarded * pilot.sample.diagonal.mean()
+    return missed, (missed > MISSED_DOF * reg) & (pilot.status == 0)
+
+
+@compiled
+def _held_out_reg(
+    sample: Sample, centering: Centering, y: Array, pilot: Array, draws: Array
+) -> Array:
+    n = sample.n
+    rows = jnp.argsort(draws)[:HELD_OUT_ROWS]
+    test, train = jnp.split(rows, [len(rows) // 5])
+    weights = centering.weigh(centering.weigh(jnp.ones_like(y[:, :1])))
+    scale = None if centering.scale is None else jnp.sqrt(weights[train] / weights[train].mean())
+    part = sample.replace(points=sample.points[train], diagonal=sample.diagonal[train])
+    gram, smoother = rough_solver(part, centering.replace(scale=scale), draws[: len(train)])
+    cross = sample.block(sample.points[test], part.points)
+    # The penalty n·reg is a ratio of noise to signal, so it carries over between sample sizes.
+    floor = 4 * gram.least_shift() / len(train)
+
+    def search(y: Array, pilot: Array) -> Array:
+        logs = jnp.log(100 * pilot) - math.log(10) / 2 * jnp.arange(HELD_OUT_STEPS, dtype=y.dtype)
+
+        def step(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            i, errors = state
+            reg = jnp.exp(logs[i])
+            fit = smoother(reg * n / len(train)).fit(gram.centering(y[train]))
+            predicted = cross @ fit.coefficients + gram.centering.mean(y[train] - fit.values)
+            error = (weights[test] * (y[test] - predicted) ** 2).sum()
+            return i + 1, errors.at[i].set(jnp.where(reg >= floor, error, jnp.nan))
+
+        def falling(state: tuple[Array, Array]) -> Array:
+            i, errors = state
+            return (i < HELD_OUT_STEPS) & (errors[jnp.maximum(i - 1, 0)] <= 1.002 * errors.min())
+
+        _, errors = lax.while_loop(falling, step, (jnp.asarray(0), jnp.full_like(logs, jnp.inf)))
+        return jnp.exp(_minimizer(logs, errors))
+
+    y = _unit(y, bool(pilot.ndim))
+    if pilot.ndim:
+        return lax.map(lambda pair: search(*pair), (y.T[:, :, None], pilot))
+    return search(y, pilot)

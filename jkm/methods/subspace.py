@@ -1,0 +1,99 @@
+"""What the methods that reduce x to a linear subspace share."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jkm.base.arguments import as_count, per_variable
+from jkm.base.precision import compiled
+from jkm.base.records import static
+from jkm.base.status import Status, all_finite, deliver, first, unless
+from jkm.base.tables import Data, Schema, read_like, read_numbers, read_table, require_rows
+from jkm.base.tracing import safe_divide
+from jkm.kernels.bandwidth import standardize
+from jkm.kernels.base import Kernel
+from jkm.kernels.custom import as_kernel
+from jkm.kernels.samples import Kernels, Variable, make_sample, read_variables
+from jkm.linalg.stiefel import orthonormalize
+from jkm.methods.results import Result, orientation
+
+
+class Subspace(Result):
+    """A linear map of x to fewer dimensions.
+
+    Attributes:
+        mean: The training mean of x.
+        projection: The (d, dim) matrix that acts on the centred columns in their own units.
+        basis: An orthonormal basis of the span of `projection`.
+        kernel: The resolved kernels of x and y.
+        reg: The ε that was given or defaulted.
+    """
+
+    mean: Array
+    projection: Array
+    basis: Array
+    kernel: tuple[Kernel, Kernel]
+    reg: Array
+    schema: Schema | None = static(default=None, kw_only=True)
+
+    def transform(self, x: Data) -> Array:
+        """Return `(x - mean) @ projection`, of shape (m, dim)."""
+        assert self.schema is not None
+        points = read_like("x", x, self.schema, self.mean.dtype)
+        return deliver(*project(points, self.mean, self.projection))
+
+
+@compiled
+def project(x: Array, mean: Array, projection: Array) -> tuple[Array, Array]:
+    """Return `(x - mean) @ projection`, which is NaN in bad rows, and a status."""
+    rows = jnp.where(jnp.isfinite(x).all(axis=1, keepdims=True), 1, jnp.nan).astype(x.dtype)
+    return rows * ((x - mean) @ projection), unless(all_finite(x), Status.NONFINITE_X)
+
+
+class Columns(NamedTuple):
+    """The centred columns `z = (x - mean)·inverse` that a search works on."""
+
+    z: Array
+    mean: Array
+    inverse: Array
+    status: Array
+
+    def frame(self, axes: Array) -> tuple[Array, Array, Array]:
+        """Return the mean, projection and basis for axes in z, with the library's signs."""
+        axes = axes * orientation(self.z @ axes, self.z)
+        projection = self.inverse[:, None] * axes
+        return self.mean, projection, orthonormalize(projection)
+
+
+@compiled
+def columns_of(x: Array, *, standardized: bool) -> Columns:
+    """Centre the columns, and scale them to unit variance if asked."""
+    z, mean, deviation = standardize(x)
+    status = unless(all_finite(x), Status.NONFINITE_X)
+    if standardized:
+        return Columns(z, mean, safe_divide(1.0, deviation), status)
+    return Columns(z * deviation, mean, jnp.ones_like(mean), status)
+
+
+def read_reduction(
+    x: Data, y: Data, dim: int, kernel: Kernels, default: tuple[Kernel, Kernel], standardized: bool
+) -> tuple[Columns, Schema, Kernel, Variable, int]:
+    """Return the columns of x, their schema and unbound kernel, the variable y, and `dim`."""
+    kernels = [as_kernel(k) for k in per_variable("kernel", kernel, 2, default)]
+    points, table = read_numbers("x", x)
+    (response,) = read_variables({"y": y}, kernels[1], dtypes=[points.dtype])
+    require_rows([table, read_table("y", response.sample.points)], 2)
+    columns = columns_of(points.astype(response.sample.dtype), standardized=bool(standardized))
+    columns = columns._replace(status=_first(columns.status, response.sample.status))
+    return columns, table.schema, kernels[0], response, as_count("dim", dim, points.shape[1])
+
+
+_first: Any = compiled(first)
+
+
+def variable_of(kernel: Kernel, points: Array) -> Variable:
+    """Return the variable of computed points, under a kernel that is bound to their width."""
+    sample = make_sample(kernel, points, np.int32(Status.NONFINITE_X), dtype=points.dtype)
+    return Variable(sample, Schema(points.shape[1]))

@@ -1,0 +1,1 @@
+"""The Gram operator in its three forms, and the planner that chooses among them."""

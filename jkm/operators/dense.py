@@ -1,0 +1,160 @@
+"""The dense form, which holds K and can factor it."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.tree_util import Partial
+
+from jkm.base.precision import precise
+from jkm.base.status import Status, all_finite, first, unless
+from jkm.base.tracing import only_if
+from jkm.kernels.samples import Sample
+from jkm.linalg.cholesky import shifted_cholesky, solve_cholesky
+from jkm.linalg.eigen import probes
+from jkm.linalg.shifts import shifted_inverses
+from jkm.linalg.spectral import PSEUDO_INVERSE, Spectrum
+from jkm.linalg.tiles import matmul, tiled_product
+from jkm.operators.base import Expansion, Smoother
+from jkm.operators.streamed import IterativeSmoother, Streamed
+
+# One Cholesky factorisation takes as long as n / this many products with a vector.
+ROWS_PER_ITERATION = 30
+
+
+@jax.custom_jvp
+def _product(sample: Sample, matrix: Array, b: Array) -> Array:
+    return matmul(matrix, b)
+
+
+@_product.defjvp
+@precise
+def _product_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    # The tangent is streamed, so a gradient needs no second n-by-n array.
+    sample, matrix, b = primals
+    _, change = jax.jvp(
+        lambda s: tiled_product(s.block, s.points, s.points, b), (sample,), tangents[:1]
+    )
+    return _product(*primals), change + matmul(_matrix(sample, matrix), tangents[2])
+
+
+@jax.custom_jvp
+def _matrix(sample: Sample, matrix: Array) -> Array:
+    return matrix
+
+
+@_matrix.defjvp
+@precise
+def _matrix_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    _, change = jax.jvp(lambda s: s.block(s.points, s.points), primals[:1], tangents[:1])
+    return _matrix(*primals), change
+
+
+class Dense(Streamed):
+    """A streamed form that keeps its `matrix`. It iterates if it has a sketch, and factors if not.
+
+    `matrix` carries no derivative: the rules above take it from the sample.
+    """
+
+    matrix: Array
+
+    def uncentered(self, b: Array) -> Array:
+        return _product(self.sample, self.matrix, b)
+
+    def dense(self) -> Array:
+        matrix, weigh = _matrix(self.sample, self.matrix), self.centering.weigh
+        if self.centering.centered:
+            means = matrix @ weigh(weigh(jnp.full_like(matrix[:, :1], 1 / self.n)))
+            matrix = matrix - means - (means - self.centering.mean(means)).T
+        scale = self.centering.scale
+        return matrix if scale is None else scale * matrix * scale.T
+
+    def norm(self) -> Array:
+        scale = self.centering.scale
+        weighted = self.matrix if scale is None else scale * self.matrix * scale.T
+        return super().norm() if self.sketch is not None else jnp.linalg.norm(weighted)
+
+    def invertible(self) -> tuple[Array, Array]:
+        """Return G with the null vector of the centring lifted to an eigenvalue, and that value.
+
+        On centred vectors it acts as G does, but it can be inverted without any shift.
+        """
+        null = self.centering.null_vector(self.matrix)
+        lift = self.sample.diagonal.mean() + jnp.finfo(self.sample.dtype).tiny
+        return lax.stop_gradient((self.dense() + lift * null * null.T, lift))
+
+    def spectrum(self) -> Spectrum:
+        """Return all eigenpairs."""
+        matrix = self.dense()
+        values, vectors = jnp.linalg.eigh(lax.stop_gradient(matrix), symmetrize_input=False)
+        return Spectrum(matrix, jnp.where(values <= self.least_shift(), 0, values), vectors)
+
+    def spectral(self, function: Partial, b: Array) -> Expansion:
+        return self.expand(self.spectrum().apply(function, b))
+
+    def smoother(self, reg: Array) -> Smoother:
+        if self.limit:
+            return PseudoSmoother(self, reg, self.status, self.spectrum())
+        if self.sketch is not None:
+            return IterativeSmoother.of(self, reg, self.n // ROWS_PER_ITERATION)
+        return CholeskySmoother.of(self, reg)
+
+    def rescue(self, solution: Array, b: Array, reg: Array) -> Array:
+        def factored() -> Array:
+            direct = CholeskySmoother.of(self.replace(sketch=None), reg)
+            exact = jnp.where(direct.status == 0, direct._solve(b), jnp.nan)
+            return jnp.where(jnp.isfinite(solution), solution, exact)
+
+        stalled = ~all_finite(solution) & all_finite(b) & (self.status == 0)
+        return only_if(stalled, factored, lambda: solution)
+
+    def sweep_shifts(self, b: Array, shifts: Array) -> tuple[Array, Array, Array]:
+        matrix, lift = self.invertible()
+        solutions, diagonals = shifted_inverses(matrix, b, shifts)
+        diagonals -= self.centering.null_vector(b).T ** 2 / (lift + shifts[:, None])
+        # The trace of the inverse bounds the smallest eigenvalue from below.
+        smallest = jnp.maximum(shifts, 1 / diagonals.sum(axis=1))
+        return solutions, diagonals, smallest > self.least_shift()
+
+
+class CholeskySmoother(Smoother):
+    """`G + n·reg·I = lower @ lower.T` on centred vectors."""
+
+    lower: Array
+
+    @classmethod
+    def of(cls, gram: Dense, reg: Array) -> "CholeskySmoother":
+        """Factor the matrix, and check that the dtype resolves it."""
+        shift, least = lax.stop_gradient(gram.n * reg), gram.least_shift()
+        lower = shifted_cholesky(gram.invertible()[0], shift)
+
+        def smallest_eigenvalue() -> Array:
+            def iterate(_: int, v: Array) -> Array:
+                return solve_cholesky(lower, v / jnp.linalg.norm(v))
+
+            vector = lax.fori_loop(0, 3, iterate, probes(gram.n, 1, lower.dtype))
+            return jnp.maximum(shift, 1 / jnp.linalg.norm(vector))
+
+        smallest = only_if(shift <= least, smallest_eigenvalue, lambda: shift)
+        resolved = (smallest > least) & jnp.isfinite(lower[-1, -1])
+        return cls(gram, reg, first(gram.status, unless(resolved, Status.UNRESOLVED)), lower)
+
+    def _solve(self, b: Array) -> Array:
+        return solve_cholesky(self.lower, b)
+
+
+class PseudoSmoother(Smoother):
+    """The limit of small `reg`, in which R projects on the range of G."""
+
+    spectrum: Spectrum
+
+    def solve(self, b: Array) -> Array:
+        return self.spectrum.apply(PSEUDO_INVERSE, b)
+
+    def __matmul__(self, b: Array) -> Array:
+        return self.spectrum.apply(Partial(_nonzero), b)
+
+
+def _nonzero(values: Array) -> Array:
+    return (values != 0).astype(values.dtype)

@@ -1,0 +1,263 @@
+"""The low-rank form `K ≈ ΦΦᵀ`, in which everything costs O(n·r²)."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.tree_util import Partial
+
+from jkm.base.precision import RESOLUTION, epsilon, precise
+from jkm.base.status import Status, all_finite, first, unless
+from jkm.base.tracing import safe_divide, safe_sqrt
+from jkm.kernels.samples import Sample
+from jkm.linalg.cholesky import invert_lower, shifted_cholesky, solve_lower
+from jkm.linalg.eigen import top_of_matrix
+from jkm.linalg.spectral import PSEUDO_INVERSE_ROOT, Spectrum
+from jkm.linalg.tiles import inner_products
+from jkm.operators.base import Expansion, Gram, Smoother
+
+# Each step of refinement gains the digits that the factorisation had.
+REFINEMENTS = 2
+
+
+class Landmarks(NamedTuple):
+    """The points Z and the factor L of their Gram matrix, with `Φ = k(x, Z) L⁻ᵀ`.
+
+    Only the first `count` are in use. Beyond them L is the identity and Φ is zero.
+    """
+
+    points: Array
+    lower: Array
+    count: Array
+
+    @property
+    def used(self) -> Array:
+        """The mask of the landmarks in use."""
+        return jnp.arange(len(self.lower)) < self.count
+
+
+@jax.custom_jvp
+def differentiable(sample: Sample, factor: Array, landmarks: Landmarks) -> tuple[Array, Landmarks]:
+    """Give a computed factor the derivative that it has when the choice of pivots is fixed."""
+    return factor, landmarks
+
+
+@differentiable.defjvp
+@precise
+def _differentiable_jvp(primals: Any, tangents: Any) -> Any:
+    sample = primals[0]
+    factor, landmarks = differentiable(*primals)
+
+    def blocks(sample: Sample, z: Array) -> tuple[Array, Array]:
+        return sample.block(sample.points, z), sample.block(z, z)
+
+    _, (d_outer, d_inner) = jax.jvp(
+        blocks, (sample, landmarks.points), (tangents[0], tangents[2].points)
+    )
+    inverse = invert_lower(landmarks.lower) * landmarks.used[:, None]
+    whitened = inverse @ d_inner @ inverse.T
+    half = jnp.tril(whitened) - jnp.diag(jnp.diag(whitened)) / 2  # L⁻¹ dL
+    d_landmarks = tangents[2]._replace(lower=landmarks.lower @ half)
+    return (factor, landmarks), (d_outer @ inverse.T - factor @ half.T, d_landmarks)
+
+
+class LowRank(Gram):
+    """`K = factor @ factor.T`, from a kernel's own features or from `landmarks`.
+
+    A form that stands in for the true matrix expands its functions over all rows, which keeps them
+    exact on new points. A `nystrom` form is a model of its own, and expands over its landmarks.
+    """
+
+    factor: Array
+    landmarks: Landmarks | None = None
+
+    @property
+    def root(self) -> Array:
+        return self.centering(self.factor)
+
+    @property
+    def rank(self) -> Array:
+        width = jnp.asarray(self.factor.shape[1], jnp.int32)
+        return width if self.landmarks is None else self.landmarks.count
+
+    @property
+    def discarded(self) -> Array:
+        return safe_divide(self.residual().sum(), self.sample.diagonal.sum())
+
+    @property
+    def in_weights(self) -> bool:
+        """Whether a function is given by weights on the factor's columns."""
+        return self.landmarks is None or self.nystrom or self.limit
+
+    def residual(self) -> Array:
+        """Return the diagonal of `K - ΦΦᵀ`."""
+        left = self.sample.diagonal - (self.factor**2).sum(axis=1)
+        return lax.stop_gradient(jnp.maximum(left, 0) * (self.landmarks is not None))
+
+    def covariance(self) -> Array:
+        """Return `ΨᵀΨ`, which has the nonzero eigenvalues of G."""
+        return inner_products(self.root)
+
+    def uncentered(self, b: Array) -> Array:
+        return self.factor @ (self.factor.T @ b)
+
+    def __matmul__(self, b: Array) -> Array:
+        return self.root @ (self.root.T @ b)
+
+    def dense(self) -> Array:
+        return self.root @ self.root.T
+
+    def diagonal(self) -> Array:
+        return (self.root**2).sum(axis=1)
+
+    def norm(self) -> Array:
+        # Features are centred before any product, so their offset adds no rounding.
+        return self.diagonal().sum() if self.landmarks is None else super().norm()
+
+    def least_shift(self) -> Array:
+        if self.landmarks is not None:
+            return super().least_shift()
+        # Independent features need no shift. Below this one, a shift no longer changes the fit.
+        smallest = self.spectrum().values.min() * epsilon(self.sample.dtype) ** 0.5
+        return jnp.where(smallest > 0, smallest, super().least_shift())
+
+    def spectrum(self, covariance: Array | None = None) -> Spectrum:
+        """Return the eigenpairs of the covariance."""
+        covariance = self.covariance() if covariance is None else covariance
+        if self.landmarks is not None:
+            values, vectors = jnp.linalg.eigh(lax.stop_gradient(covariance))
+            return Spectrum(covariance, jnp.where(values <= self.rounding(), 0, values), vectors)
+        # Raw features differ in scale by more than their squares can resolve.
+        root, factor = lax.stop_gradient((self.root, self.centering.weigh(self.factor)))
+        _, singular, axes = jnp.linalg.svd(jnp.linalg.qr(root, mode="r"))
+        noise = RESOLUTION * singular[0] + jnp.abs(axes) @ jnp.linalg.norm(factor, axis=0)
+        zero = singular <= epsilon(root.dtype) * noise
+        return Spectrum(covariance, jnp.where(zero, 0, singular**2), axes.T)
+
+    def features(self, x: Array) -> Array:
+        """Return the rows that the factor would have at new points."""
+        if self.landmarks is None:
+            return jnp.asarray(self.sample.kernel.features(x), self.sample.dtype)
+        points, lower, _ = self.landmarks
+        return solve_lower(lower, self.sample.block(points, x)).T * self.landmarks.used
+
+    def combine(self, weights: Array) -> Expansion:
+        """Return the functions whose values are `factor @ weights`."""
+        values = self.factor @ weights
+        if self.landmarks is None:
+            return Expansion(None, weights, values)
+        points, lower, _ = self.landmarks
+        weights = weights * self.landmarks.used[:, None]
+        return Expansion(points, solve_lower(lower, weights, transpose=True), values)
+
+    def expand(self, b: Array) -> Expansion:
+        return self.combine(self.root.T @ b) if self.in_weights else super().expand(b)
+
+    def spectral(self, function: Partial, b: Array) -> Expansion:
+        spectrum, moments = self.spectrum(), self.root.T @ b
+        if self.in_weights:
+            return self.combine(spectrum.apply(function, moments))
+        slope = spectrum.apply(Partial(_secant_from_zero, function), moments)
+        return self.expand(function(jnp.zeros((), b.dtype)) * b + self.root @ slope)
+
+    def eigenpairs(self, count: int) -> tuple[Array, Array]:
+        values, axes = top_of_matrix(self.covariance(), count, self.rounding())
+        vectors = safe_divide(self.root @ axes, safe_sqrt(values))
+        # Dividing by a small eigenvalue has magnified the leading vectors' rounding.
+        return values, vectors - vectors @ jnp.triu(vectors.T @ vectors, 1)
+
+    def smoother(self, reg: Array, covariance: Array | None = None) -> "LowRankSmoother":
+        covariance = self.covariance() if covariance is None else covariance
+        shift = self.n * reg
+        eye = jnp.eye(len(covariance), dtype=covariance.dtype)
+        if self.limit:
+            whitener = self.spectrum(covariance).apply(PSEUDO_INVERSE_ROOT, eye)
+            return LowRankSmoother(self, reg, self.status, whitener)
+        if self.landmarks is None:
+            spectrum = self.spectrum(covariance)
+            whitener = spectrum.apply(Partial(_shifted_inverse_root, shift), eye)
+            resolved = (spectrum.values.min() > 0) | (shift > RESOLUTION * self.rounding())
+        else:
+            whitener = invert_lower(shifted_cholesky(covariance, shift)).T
+            resolved = (shift > self.least_shift()) & all_finite(whitener)
+        status = first(self.status, unless(resolved, Status.UNRESOLVED))
+        return LowRankSmoother(self, reg, status, whitener)
+
+    def sweep_shifts(self, b: Array, shifts: Array) -> tuple[Array, Array, Array]:
+        _, values, axes = self.spectrum()
+        scores = self.root @ axes
+        gains = (values > 0) / (values + shifts[:, None])
+        fitted = jnp.einsum("nr,src->snc", scores, gains[:, :, None] * (scores.T @ b))
+        free = 1 - self.centering.null_vector(b).T ** 2 - (scores**2 @ gains.T).T
+        independent = (self.landmarks is None) & (values.min() > 0)
+        resolved = independent | (shifts > RESOLUTION * self.rounding())
+        return b - fitted, jnp.maximum(free, epsilon(b.dtype)), resolved
+
+
+def _shifted_inverse_root(shift: Array, values: Array) -> Array:
+    return lax.rsqrt(values + shift)
+
+
+def _secant_from_zero(function: Partial, values: Array) -> Array:
+    zero = jnp.zeros_like(values)
+    height, slope = jax.jvp(function, (zero,), (jnp.ones_like(values),))
+    return jnp.where(values == 0, slope, safe_divide(function(values) - height, values))
+
+
+class LowRankSmoother(Smoother):
+    """`R = WWᵀ` with `W = Ψ @ whitener`, where `whitener @ whitener.T = (ΨᵀΨ + n·reg·I)⁻¹`."""
+
+    gram: LowRank
+    whitener: Array
+
+    @property
+    def root(self) -> Array:
+        return self.gram.root @ self.whitener
+
+    def weights(self, b: Array) -> Array:
+        """Return the ridge weights on the factor's columns."""
+        root, inverse = self.gram.root, self.whitener
+
+        def refine(_: int, weights: Array) -> Array:
+            defect = root.T @ (b - root @ weights) - self.shift * weights
+            return weights + inverse @ (inverse.T @ defect)
+
+        zero = jnp.zeros((len(inverse), b.shape[1]), b.dtype)
+        return lax.fori_loop(0, 1 + REFINEMENTS, refine, zero)
+
+    def __matmul__(self, b: Array) -> Array:
+        return self.gram.root @ (self.whitener @ (self.whitener.T @ (self.gram.root.T @ b)))
+
+    def _solve(self, b: Array) -> Array:
+        # Woodbury's identity cancels, and the refinement restores what it loses.
+        def refine(_: int, v: Array) -> Array:
+            defect = b - self.gram @ v - self.shift * v
+            return v + (defect - self @ defect) / self.shift
+
+        return lax.fori_loop(0, 1 + REFINEMENTS, refine, jnp.zeros_like(b))
+
+    def solve(self, b: Array) -> Array:
+        if not self.gram.limit:
+            return super().solve(b)
+        return self.gram.root @ (self.whitener @ (self.whitener.T @ self.weights(b)))
+
+    def fit(self, b: Array) -> Expansion:
+        return self.gram.combine(self.weights(b)) if self.gram.in_weights else super().fit(b)
+
+    def explained(self, x: Array) -> Array:
+        gram, sample = self.gram, self.gram.sample
+        if gram.in_weights:
+            features = gram.features(x)
+            whitened = features @ self.whitener
+            if gram.limit:
+                return ((whitened @ gram.covariance() @ self.whitener) ** 2).sum(axis=1)
+            return (features**2).sum(axis=1) - self.shift * (whitened**2).sum(axis=1)
+        # As a sum of squares it does not cancel, where Woodbury's identity would.
+        b = gram.centering(sample.block(sample.points, x))
+        weights = self.weights(b)
+        return (weights**2).sum(axis=0) + ((b - gram.root @ weights) ** 2).sum(axis=0) / self.shift
+
+    def leave_one_out(self, b: Array) -> tuple[Array, Array]:
+        free = 1 - self.gram.centering.null_vector(b)[:, 0] ** 2 - (self.root**2).sum(axis=1)
+        return b - self.gram.root @ self.weights(b), jnp.maximum(free, epsilon(b.dtype))

@@ -1,0 +1,305 @@
+"""The one place that decides how a Gram matrix is stored and solved.
+
+Concrete data are probed: a factor grows until it meets the tolerance, or until its decay shows that
+the whole matrix is cheaper. Traced data are planned from their shapes and `max_rank` alone.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jkm.base.arguments import Numeric, as_count, as_numbers, exponential_draws, per_variable
+from jkm.base.precision import compiled, default_tol
+from jkm.base.status import JKMError, Status, first, unless
+from jkm.base.tables import Data, read_like
+from jkm.base.tracing import is_traced
+from jkm.kernels.samples import Sample, Variable
+from jkm.linalg.cholesky import BLOCK, PartialCholesky
+from jkm.operators.base import Centering, Gram, Smoother
+from jkm.operators.dense import ROWS_PER_ITERATION, Dense
+from jkm.operators.factors import Progress, centered_trace_bound, finish, on_landmarks, pivoted
+from jkm.operators.lowrank import LowRank
+from jkm.operators.streamed import IterativeSmoother, Streamed
+
+# Up to this many rows the whole matrix is faster than any attempt at a factor.
+SMALL_ROWS = 256
+# Up to this many rows one Cholesky factorisation is faster than a preconditioner.
+DIRECT_ROWS = 1500
+# The largest matrix or factor that is held by choice, and the largest that is ever factored.
+STORED_BYTES = 2**31
+FACTORED_BYTES = 2**32
+# Right-hand sides that one pass over the matrix serves at the price of one.
+COLUMNS_PER_PASS = 8
+# Conjugate-gradient steps to expect where the spectrum cannot be seen.
+TYPICAL_ITERATIONS = 20
+# A search compares fits to two digits, and passes over those that would take longer than this.
+ROUGH_TOL = 0.02
+ROUGH_ITERATIONS = 40
+# Widths of a factor. Each one that a call meets is a compilation, so they are few.
+GROWN_WIDTHS = tuple(2**power for power in range(6, 15))
+FINAL_WIDTHS = tuple(sorted({16, 32, *GROWN_WIDTHS, *(3 * w // 2 for w in GROWN_WIDTHS[1:])}))
+
+
+class Work(NamedTuple):
+    """What a method will do with the operator: passes over it, solves, or a whole inverse."""
+
+    products: int = 0
+    solves: int = 0
+    inverse: bool = False
+
+
+class Request(NamedTuple):
+    """The numbers that fix the accuracy of one operator."""
+
+    sample: Sample
+    centering: Centering
+    reg: Array | None
+    tol: Array
+    status: Array
+
+
+def plan(
+    variable: Variable,
+    reg: Array | None,
+    work: Work,
+    *,
+    centering: Centering = Centering(),
+    status: Array | None = None,
+    tighten: float = 1.0,
+    tol: Numeric = None,
+    rank: int | None = None,
+    landmarks: Data = None,
+    max_rank: int | None = None,
+    key: Array | None = None,
+) -> Gram:
+    """Return the cheapest Gram operator that is within `tol·n·reg` of the true one.
+
+    Without `reg` the bound is `tol·Tr G`, and for several values the smallest one counts.
+    `tighten` multiplies `tol`, and `status` reports on the method's other arguments.
+    """
+    sample = variable.sample
+    if sum(choice is not None for choice in (rank, landmarks, max_rank)) > 1:
+        raise JKMError("`rank`, `landmarks` and `max_rank` exclude each other. Pass only one.")
+    tol = as_numbers("tol", default_tol(sample.dtype) if tol is None else tol, sample.dtype)
+    limit = reg is not None and not is_traced(reg) and not np.any(reg)
+    request, target = _request(sample, centering, reg, tol, status, np.array(tighten, tol.dtype))
+
+    if landmarks is not None:
+        points = read_like("landmarks", landmarks, variable.schema, sample.points.dtype)
+        return _on_landmarks(request, points, exponential_draws(key, len(points)), limit=limit)
+    room = None if rank is None else as_count("rank", rank)
+    room = room if max_rank is None else as_count("max_rank", max_rank)
+    if sample.features is not None and sample.features.shape[1] <= (room or sample.n):
+        return _from_features(request, limit=limit)
+    if room is not None and (rank is not None or room < sample.n):
+        goal = target if rank is None else np.zeros((), sample.dtype)
+        return _in_room(request, goal, min(room, sample.n), key, rank is not None, limit)
+    return _exact(request, target, work._replace(inverse=work.inverse or limit), key, limit)
+
+
+def plan_each(
+    variables: Sequence[Variable], regs: Sequence[Array | None] | None, work: Work, **options: Any
+) -> list[Gram]:
+    """Plan several variables. `rank`, `landmarks` and `max_rank` may have one value for each."""
+    each = zip(variables, regs or [None] * len(variables), _spread(options, len(variables)), strict=True)
+    return [plan(variable, reg, work, **own) for variable, reg, own in each]
+
+
+def plan_regression(variables: Sequence[Variable], reg: Array, **options: Any) -> tuple[Gram, Gram]:
+    """Plan x and y for the regression of y's features on x."""
+    for_x, for_y = _spread(options, 2)
+    gy = plan(variables[1], reg, Work(inverse=True), **for_y)
+    return plan(variables[0], reg, regression_work(gy), **for_x), gy
+
+
+def regression_work(gy: Gram) -> Work:
+    """Return the work of regressing an operator's features on another variable."""
+    return solves(gy.factor.shape[1]) if isinstance(gy, LowRank) else Work(inverse=True)
+
+
+def solves(columns: int) -> Work:
+    """Return the work of solving for this many right-hand sides together."""
+    return Work(solves=math.ceil(columns / COLUMNS_PER_PASS))
+
+
+def _spread(options: dict[str, Any], count: int) -> list[dict[str, Any]]:
+    names = "rank", "landmarks", "max_rank"
+    values = [per_variable(name, options.get(name), count) for name in names]
+    return [options | dict(zip(names, own, strict=True)) for own in zip(*values, strict=True)]
+
+
+def _in_room(
+    request: Request, target: Any, room: int, key: Array | None, nystrom: bool, limit: bool
+) -> Gram:
+    """Return a factor of at most `room` columns, which is as narrow as concrete data allow."""
+    sample, draws = request.sample, exponential_draws(key, request.sample.n)
+    state, width = None, room
+    if not _is_hidden((request, key)):
+        for grown in (w for w in GROWN_WIDTHS[1::2] if 2 * w <= room):
+            state, progress = pivoted(sample, state, target, draws, width=grown)
+            if not progress.residual > progress.target:
+                width = _at_least(int(progress.rank), FINAL_WIDTHS)
+                break
+    if width == room:
+        state, _ = pivoted(sample, state, target, draws, width=room + BLOCK - 1)
+    return _low_rank(request, state, target, width=width, nystrom=nystrom, limit=limit)
+
+
+def _exact(request: Request, target: Array, work: Work, key: Array | None, limit: bool) -> Gram:
+    """Return a low-rank form if that is exact and cheaper, and a full-rank form otherwise."""
+    sample, n = request.sample, request.sample.n
+    size = n * n * sample.dtype.itemsize
+    if n <= SMALL_ROWS:
+        return _dense(request, None, limit=limit)
+
+    draws = exponential_draws(key, n)
+    state, width, iterations = None, 0, float(TYPICAL_ITERATIONS)
+    if not _is_hidden((request, key)):
+        most = _affordable_rank(sample, work)
+        width = 128 if 1024 <= n <= 100_000 else 64
+        while True:
+            state, progress = pivoted(sample, state, target, draws, width=width)
+            progress = jax.device_get(progress)
+            if not progress.residual > progress.target:
+                final = _at_least(int(progress.rank), FINAL_WIDTHS)
+                return _low_rank(request, state, target, width=final, nystrom=False, limit=limit)
+            # Where the whole matrix does not fit, even an unpromising factor is worth trying.
+            needed = progress.rank_needed()
+            if 2 * width > most or (needed > most and not (work.inverse and size > STORED_BYTES)):
+                break
+            width = _at_least(min(needed + BLOCK, 4 * width, most / 2), GROWN_WIDTHS, above=width)
+        iterations = _expected_iterations(progress, request)
+
+    if work.inverse and size > FACTORED_BYTES:
+        raise JKMError(
+            f"The exact answer needs a factorisation of the {n} x {n} Gram matrix "
+            f"({size / 2**30:.1f} GiB). Pass `rank=` for an approximation, or, under a "
+            "transformation, `max_rank=` if the data have low rank."
+        )
+    if not work.solves and not work.inverse:
+        held = size <= STORED_BYTES and (work.products > 2 or n <= DIRECT_ROWS)
+        return _dense(request, None, limit=limit) if held else _streamed(request, None)
+
+    slow = work.solves * iterations * ROWS_PER_ITERATION > n
+    if work.inverse or (size <= STORED_BYTES and (n <= DIRECT_ROWS or slow)):
+        return _dense(request, None, limit=limit)
+    wanted = _sketch_width(n)
+    if state is None or (width < wanted and iterations > TYPICAL_ITERATIONS / 2):
+        state, _ = pivoted(sample, state, target, draws, width=wanted)
+    if size <= STORED_BYTES:
+        return _dense(request, state.factor, limit=limit)
+    return _streamed(request, state.factor)
+
+
+def _is_hidden(tree: object) -> bool:
+    """Say whether the values are unknown. Under `grad` alone they are known."""
+    return is_traced(tree) and is_traced(lax.stop_gradient(tree))
+
+
+def _at_least(value: float, widths: Sequence[int], above: int = 0) -> int:
+    return next((width for width in widths if width >= value and width > above), widths[-1])
+
+
+def _affordable_rank(sample: Sample, work: Work) -> float:
+    """Return the rank at which a factor, at about 4nr² operations, costs as much as all of K."""
+    n = sample.n
+    passes = work.products + work.solves * TYPICAL_ITERATIONS
+    if work.inverse:
+        rank = n / 2
+    elif n * n * sample.dtype.itemsize <= STORED_BYTES:
+        rank = min(n / 3, math.sqrt(n * (100 + 4 * passes)))
+    else:
+        rank = math.sqrt(n * 40 * passes)
+    return min(rank, STORED_BYTES / (n * sample.dtype.itemsize), GROWN_WIDTHS[-1])
+
+
+def _expected_iterations(progress: Progress, request: Request) -> float:
+    """Estimate the steps of one solve from the condition number that the factor leaves."""
+    reg = 0.0 if request.reg is None else float(np.asarray(lax.stop_gradient(request.reg)))
+    largest_missed = float(progress.halfway - progress.residual) / max(int(progress.rank), 1)
+    return 5 * (1 + largest_missed / max(reg, 1e-300)) ** 0.25
+
+
+@compiled
+def _request(
+    sample: Sample,
+    centering: Centering,
+    reg: Array | None,
+    tol: Array,
+    status: Array | None,
+    tighten: Array,
+) -> tuple[Request, Array]:
+    """Check the settings, and return them with the mean residual that a factor has to reach."""
+    valid = True if reg is None else ((reg >= 0) & jnp.isfinite(reg)).all()
+    status = first(
+        sample.status,
+        jnp.zeros((), jnp.int32) if status is None else status,
+        unless(jnp.asarray(valid), Status.BAD_REG),
+        unless((tol >= 0) & (tol < 1), Status.BAD_TOL),
+    )
+    reg, tol = None if reg is None else reg.min(), tol * tighten
+    target = tol * (centered_trace_bound(lax.stop_gradient(sample)) if reg is None else reg)
+    if centering.scale is not None:
+        target /= centering.scale.max() ** 2
+    # After a failure there is nothing to compute, and every loop stops on NaN.
+    target = jnp.where(status == 0, lax.stop_gradient(target), jnp.nan)
+    return Request(sample, centering, reg, tol, status), target
+
+
+def _common(request: Request, limit: bool, *statuses: Array) -> tuple[Any, ...]:
+    return request.sample, request.centering, request.tol, first(request.status, *statuses), limit
+
+
+def _from_features(request: Request, *, limit: bool) -> Gram:
+    return LowRank(*_common(request, limit), request.sample.features)
+
+
+def _streamed(request: Request, sketch: Array | None) -> Gram:
+    return Streamed(*_common(request, False), sketch)
+
+
+def _dense(request: Request, sketch: Array | None, *, limit: bool) -> Gram:
+    return Dense(*_common(request, limit), sketch, _whole_matrix(request.sample))
+
+
+@compiled
+def _whole_matrix(sample: Sample) -> Array:
+    sample = lax.stop_gradient(sample)
+    return sample.block(sample.points, sample.points)
+
+
+@compiled
+def _low_rank(
+    request: Request, state: Any, target: Array, *, width: int, nystrom: bool, limit: bool
+) -> Gram:
+    factor, landmarks, status = finish(request.sample, state, width)
+    left = PartialCholesky.truncate(state, width).significant(request.sample.diagonal).mean()
+    enough = unless(nystrom | (left <= target), Status.RANK_EXCEEDED)
+    return LowRank(*_common(request, limit, status, enough), factor, landmarks, nystrom=nystrom)
+
+
+@compiled
+def _on_landmarks(request: Request, points: Array, draws: Array, *, limit: bool) -> Gram:
+    factor, landmarks, status = on_landmarks(request.sample, points, draws)
+    return LowRank(*_common(request, limit, status), factor, landmarks, nystrom=True)
+
+
+def rough_solver(
+    sample: Sample, centering: Centering, draws: Array
+) -> tuple[Gram, Callable[[Array], Smoother]]:
+    """Return an operator and its smoothers for a search: loose, and NaN where they are slow."""
+    zero = jnp.zeros((), sample.dtype)
+    state, _ = pivoted(sample, None, zero, draws, width=_sketch_width(sample.n))
+    request = Request(sample, centering, None, zero + ROUGH_TOL, sample.status)
+    gram = Dense(*_common(request, False), state.factor, _whole_matrix(sample))
+    return gram, lambda reg: IterativeSmoother.of(gram, reg, ROUGH_ITERATIONS, rescued=False)
+
+
+def _sketch_width(n: int) -> int:
+    """Return the preconditioner's width, at which it costs about as much as the iterations."""
+    return _at_least(min(4 * math.sqrt(n), 2048), GROWN_WIDTHS)

@@ -1,0 +1,86 @@
+"""The streamed form, which computes tiles of K as it goes, and its iterative solver."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jkm.base.precision import epsilon
+from jkm.base.records import static
+from jkm.base.status import Status
+from jkm.linalg.cg import conjugate_gradients
+from jkm.linalg.cholesky import invert_lower, shifted_cholesky
+from jkm.linalg.tiles import inner_products, matmul, tiled_product
+from jkm.operators.base import Gram, Smoother
+
+MAX_ITERATIONS = 1000
+
+
+class Streamed(Gram):
+    """K is never held. `sketch` is a partial Cholesky factor of it, the preconditioner."""
+
+    sketch: Array | None
+
+    def uncentered(self, b: Array) -> Array:
+        return tiled_product(self.sample.block, self.sample.points, self.sample.points, b)
+
+    def smoother(self, reg: Array) -> Smoother:
+        return IterativeSmoother.of(self, reg, MAX_ITERATIONS)
+
+    def rescue(self, solution: Array, b: Array, reg: Array) -> Array:
+        """Replace an iterative solution that did not converge, if the form has another way."""
+        return solution
+
+
+class IterativeSmoother(Smoother):
+    """Conjugate gradients, preconditioned by the inverse of `ΨΨᵀ + D`.
+
+    D is the shift plus the diagonal that the sketch leaves out, which takes care of outlying rows.
+    The inverse is `D⁻¹ - (D⁻¹Ψ W)(D⁻¹Ψ W)ᵀ`, with `scaled = D⁻¹Ψ` and W the `whitener`.
+    """
+
+    gram: Streamed
+    spread: Array
+    scaled: Array
+    whitener: Array
+    steps: int = static()
+    rescued: bool = static()
+
+    @classmethod
+    def of(cls, gram: Streamed, reg: Array, steps: int, rescued: bool = True) -> "IterativeSmoother":
+        """Build the preconditioner for one `reg`."""
+        assert gram.sketch is not None, "the planner adds a sketch to every form that solves"
+        own, centering, shift = lax.stop_gradient((gram.sample.diagonal, gram.centering, reg))
+        missed = jnp.maximum(own - (gram.sketch**2).sum(axis=1), 0)[:, None]
+        spread = centering.weigh(centering.weigh(missed))
+        spread = jnp.maximum(spread + gram.n * shift, gram.least_shift())
+        root = centering(gram.sketch)
+        lower = shifted_cholesky(inner_products(root * lax.rsqrt(spread)), 1.0)
+        whitener = invert_lower(lower).T
+        return cls(gram, reg, gram.status, spread, root / spread, whitener, steps, rescued)
+
+    @property
+    def blame(self) -> Array:
+        resolved = self.shift > self.gram.least_shift()
+        return jnp.where(resolved, Status.NOT_CONVERGED, Status.UNRESOLVED)
+
+    def _solve(self, b: Array) -> Array:
+        gram = self.gram
+
+        def precondition(v: Array) -> Array:
+            weights = self.whitener @ (self.whitener.T @ (v.T @ self.scaled).T)
+            return gram.centering.project(v / self.spread - matmul(self.scaled, weights))
+
+        # A residual within this slack is the exact solution for a matrix that close to G.
+        slack = gram.tol * self.shift / 2 + epsilon(b.dtype) * gram.sample.diagonal.mean()
+        inside = gram.centering.project(b)
+        solution = conjugate_gradients(
+            lambda v: gram @ v + self.shift * v,
+            inside,
+            slack=slack,
+            steps=self.steps,
+            precondition=precondition,
+        )
+        # The recurrence can converge where rounding in G has swamped the solution.
+        size = jnp.abs(b).max(axis=0) + jnp.finfo(b.dtype).tiny
+        noise = gram.least_shift() * jnp.linalg.norm(solution / size, axis=0)
+        solution = jnp.where(noise <= jnp.linalg.norm(b / size, axis=0), solution, jnp.nan)
+        return gram.rescue(solution, inside, self.reg) if self.rescued else solution

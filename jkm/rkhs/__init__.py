@@ -1,0 +1,1 @@
+"""Functions in a reproducing kernel Hilbert space."""

@@ -1,0 +1,192 @@
+"""The RKHS function `f = Σ aᵢ k(·, xᵢ)`."""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jkm.base.arguments import Numeric, as_numbers
+from jkm.base.precision import compiled
+from jkm.base.records import Record, static
+from jkm.base.status import JKMError, Status, all_finite, deliver, first, poison, unless
+from jkm.base.tables import Data, Schema, read_like
+from jkm.base.tracing import safe_sqrt
+from jkm.kernels.base import Kernel
+from jkm.kernels.samples import nonfinite, read_variables
+from jkm.linalg.tiles import map_rows, tiled_product
+from jkm.operators.base import Expansion
+
+
+class RKHSFunction(Record):
+    """`f = Σ coefficients[i] · kernel(·, points[i])`, or one such function for each column.
+
+    Fitted models hold these, and you can build one from its three parts. Functions of one resolved
+    kernel can be added, scaled and multiplied by `inner`; with several columns each operation acts
+    column by column, and `f[j]` picks one. If the kernel has finitely many features, a fit sets
+    `points` to None and `coefficients` to the weights of `kernel.features`.
+
+    >>> f = jkm.RKHSFunction(jkm.Gaussian(1.0), [0.0, 1.0], [1.0, -1.0])
+    >>> print(f([0.0]).round(4), f.norm().round(4), (f - f).norm())
+    [0.3935] 0.8871 0.0
+    """
+
+    kernel: Kernel
+    points: Data
+    coefficients: Numeric
+    schema: Schema | None = static(default=None)
+
+    __array_ufunc__ = None  # So that `numpy_scalar * f` reaches `__rmul__`.
+
+    @classmethod
+    def of(cls, kernel: Kernel, expansion: Expansion) -> Self:
+        """Return the functions of an expansion. The method that made it adds the schema."""
+        return cls(kernel, expansion.points, expansion.coefficients)
+
+    def __call__(self, x: Data) -> Array:
+        """Return the values at the rows of `x`: (m,) for a scalar function, (m, k) otherwise."""
+        return self.values("x", x)
+
+    def values(self, name: str, data: Data, offset: Array | None = None) -> Array:
+        """Return the values plus an offset, calling the data `name` in errors."""
+        f = self._checked()
+        points = f.read(name, data)
+        blame = np.int32(nonfinite(name))
+        return deliver(*_values(f.replace(schema=None), points, offset, blame))
+
+    def read(self, name: str, data: Data) -> Array:
+        """Convert new rows as the fitted ones were converted."""
+        assert self.schema is not None
+        dtype = self.coefficients.dtype if self.points is None else self.points.dtype
+        return read_like(name, data, self.schema, dtype)
+
+    def inner(self, other: "RKHSFunction") -> Array:
+        """Return the RKHS inner product. Costs O(nm) kernel values, in tiles."""
+        return deliver(*_inner(*self._with(other)))
+
+    def norm(self) -> Array:
+        """Return the RKHS norm."""
+        return safe_sqrt(self.inner(self))
+
+    def __add__(self, other: "RKHSFunction") -> "RKHSFunction":
+        return deliver(*_add(*self._with(other))).replace(schema=self._checked().schema)
+
+    def __sub__(self, other: "RKHSFunction") -> "RKHSFunction":
+        return self + -other
+
+    def __neg__(self) -> "RKHSFunction":
+        return self * -1.0
+
+    def __mul__(self, factor: Numeric) -> "RKHSFunction":
+        f = self._checked()
+        factor = as_numbers("factor", factor, f.coefficients.dtype, (0, f.coefficients.ndim - 1))
+        return f.replace(coefficients=f.coefficients * factor)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: Numeric) -> "RKHSFunction":
+        return self * (1 / divisor)
+
+    def __getitem__(self, column: int) -> "RKHSFunction":
+        f = self._checked()
+        if f.coefficients.ndim != 2:
+            raise TypeError("A scalar function has no columns to pick from.")
+        return f.replace(coefficients=f.coefficients[:, range(f.coefficients.shape[1])[column]])
+
+    def _checked(self) -> "RKHSFunction":
+        """Convert and check a function that the user built from its parts."""
+        if self.schema is not None:
+            if self.coefficients.ndim > 2 or jnp.ndim(self.points) > 2:
+                raise JKMError("This is a batch of fits. Call it under `jax.vmap`, or pick one.")
+            return self
+        ((sample, schema),) = read_variables({"x": self.points}, self.kernel, least_rows=1)
+        coefficients = as_numbers("coefficients", self.coefficients, sample.dtype, (1, 2))
+        if len(coefficients) != sample.n:
+            raise JKMError(
+                f"`coefficients` has {len(coefficients)} rows for {sample.n} `points`. "
+                "Pass one for each point."
+            )
+        coefficients = deliver(poison(jnp.asarray(coefficients), sample.status), sample.status)
+        return RKHSFunction(sample.kernel, sample.points, coefficients, schema)
+
+    def _with(self, other: "RKHSFunction") -> tuple["RKHSFunction", "RKHSFunction"]:
+        """Return both functions without their schemas, after checking that they share a space."""
+        if not isinstance(other, RKHSFunction):
+            raise JKMError(f"The other operand is a {type(other).__name__}. Pass an RKHSFunction.")
+        f, g = self._checked(), other._checked()
+        if _space(f) != _space(g):
+            raise JKMError(Status.DIFFERENT_KERNELS.message)
+        if f.coefficients.shape[1:] != g.coefficients.shape[1:]:
+            if f.coefficients.ndim == g.coefficients.ndim:
+                raise JKMError("The functions have different numbers of columns. Pick with `f[j]`.")
+        return f.replace(schema=None), g.replace(schema=None)
+
+    def unchecked(self, points: Array) -> Array:
+        """Return the values at converted points, in tiles."""
+        if self.points is None:
+            return map_rows(lambda x: self._features(x) @ self.coefficients, points, 2**14)
+        return tiled_product(self._block, points, self.points, self.coefficients)
+
+    def _block(self, x: Array, y: Array) -> Array:
+        return self.kernel.block(x, y).astype(self.coefficients.dtype)
+
+    def _features(self, x: Array) -> Array:
+        features: Any = self.kernel.features(x)
+        return features.astype(self.coefficients.dtype)
+
+    def _weights(self) -> Array:
+        if self.points is None:
+            return self.coefficients
+        return self._features(self.points).T @ self.coefficients
+
+
+def _space(f: RKHSFunction) -> tuple[Any, ...]:
+    """Return what must agree, besides the kernel's parameters, for two functions to combine."""
+    assert f.schema is not None
+    return jax.tree.structure(f.kernel), f.schema.width, f.schema.levels
+
+
+def same_kernel(a: Kernel, b: Kernel) -> Array:
+    """Return the status of combining objects of two kernels that have one structure."""
+    equal = [jnp.all(u == v) for u, v in zip(jax.tree.leaves(a), jax.tree.leaves(b), strict=True)]
+    return unless(jnp.all(jnp.array(equal)), Status.DIFFERENT_KERNELS)
+
+
+def _columns(a: Array, b: Array) -> list[Array]:
+    """Give both arrays the trailing shape of the one with columns."""
+    shape = max(a.shape[1:], b.shape[1:])
+    return [jnp.broadcast_to(c.T, (*shape, len(c))).T for c in (a, b)]
+
+
+@compiled
+def _values(f: RKHSFunction, x: Array, offset: Array | None, blame: Any) -> tuple[Array, Array]:
+    values = f.unchecked(x) if offset is None else f.unchecked(x) + offset
+    finite = jnp.isfinite(x).all(axis=1)
+    status = first(
+        unless(finite.all(), blame),
+        # A failed fit has NaN values, and has been reported already.
+        unless(all_finite(values) | ~all_finite(f.coefficients), f.kernel._stray_nan()),
+    )
+    return (values.T * jnp.where(finite, 1, jnp.nan).astype(values.dtype)).T, status
+
+
+@compiled
+def _inner(f: RKHSFunction, g: RKHSFunction) -> tuple[Array, Array]:
+    if f.points is None or g.points is None:
+        a, b = _columns(f._weights(), g._weights())
+    else:
+        a, b = _columns(f.coefficients, g.unchecked(f.points))
+    status = same_kernel(f.kernel, g.kernel)
+    return poison((a * b).sum(axis=0), status, (f, g)), status
+
+
+@compiled
+def _add(f: RKHSFunction, g: RKHSFunction) -> tuple[RKHSFunction, Array]:
+    if f.points is None or g.points is None:
+        points, coefficients = None, jnp.add(*_columns(f._weights(), g._weights()))
+    else:
+        points = jnp.concatenate([f.points, g.points])
+        coefficients = jnp.concatenate(_columns(f.coefficients, g.coefficients))
+    status = same_kernel(f.kernel, g.kernel)
+    return RKHSFunction(f.kernel, points, poison(coefficients, status, (f, g))), status
