@@ -1,22 +1,55 @@
 """Kernel multivariate analysis in JAX."""
 
+from jkm import datasets
 from jkm.base.status import JKMError, Status, check
+from jkm.grids import sweep
 from jkm.kernels.base import Kernel
 from jkm.kernels.custom import Custom
 from jkm.kernels.discrete import Delta, Hamming, Precomputed
 from jkm.kernels.dot import Linear, Polynomial
 from jkm.kernels.gram import gram
 from jkm.kernels.radial import Gaussian, Laplacian, Matern
+from jkm.linalg.stiefel import stiefel
 from jkm.methods.dependence import conditional_trace, hsic
+from jkm.methods.gkdr import gkdr
 from jkm.methods.kcca import kcca
 from jkm.methods.kcca_path import kcca_path
+from jkm.methods.kdr import kdr
 from jkm.methods.kpca import kpca
 from jkm.methods.mmd import mmd
 from jkm.methods.ridge import ridge
 from jkm.methods.ridge_path import ridge_path
-from jkm.rkhs.function import RKHSFunction
-from jkm.grids import sweep
-from jkm.linalg.stiefel import stiefel
-from jkm.methods.gkdr import gkdr
-from jkm.methods.kdr import kdr
 from jkm.methods.tune import tune
+from jkm.rkhs.function import RKHSFunction
+
+__all__ = [
+    "Custom",
+    "Delta",
+    "Gaussian",
+    "Hamming",
+    "JKMError",
+    "Kernel",
+    "Laplacian",
+    "Linear",
+    "Matern",
+    "Polynomial",
+    "Precomputed",
+    "RKHSFunction",
+    "Status",
+    "check",
+    "conditional_trace",
+    "datasets",
+    "gkdr",
+    "gram",
+    "hsic",
+    "kcca",
+    "kcca_path",
+    "kdr",
+    "kpca",
+    "mmd",
+    "ridge",
+    "ridge_path",
+    "stiefel",
+    "sweep",
+    "tune",
+]

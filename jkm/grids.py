@@ -46,7 +46,9 @@ def sweep(
      [  2  20 200]]
     """
     if not isinstance(grids, Mapping) or not grids:
-        raise JKMError("`grids` is not a dict with entries. Pass `{name: values}` for each argument.")
+        raise JKMError(
+            "`grids` is not a dict with entries. Pass `{name: values}` for each argument."
+        )
     axes = {name: _as_axis(name, values) for name, values in grids.items()}
     shape = tuple(len(axis) for axis in axes.values())
     cells, devices = math.prod(shape), 1 if mesh is None else mesh.size
@@ -76,17 +78,26 @@ def sweep(
         parts = [run({name: axis[i] for name, axis in batches.items()}) for i in range(count)]
         stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *parts)
     return jax.tree.map(
-        lambda leaf: leaf.reshape(count * size, *leaf.shape[2:])[:cells].reshape(shape + leaf.shape[2:]), stacked
+        lambda leaf: leaf.reshape(count * size, *leaf.shape[2:])[:cells].reshape(
+            shape + leaf.shape[2:]
+        ),
+        stacked,
     )
 
 
 def _as_axis(name: str, values: Any) -> Array:
     try:
-        axis = jnp.asarray(values if isinstance(values, Array) or is_traced(values) else np.asarray(values))
+        axis = jnp.asarray(
+            values if isinstance(values, Array) or is_traced(values) else np.asarray(values)
+        )
     except (TypeError, ValueError):
-        raise JKMError(f"`grids[{name!r}]` is not numeric. Loop over such values in Python.") from None
+        raise JKMError(
+            f"`grids[{name!r}]` is not numeric. Loop over such values in Python."
+        ) from None
     if axis.ndim == 0 or len(axis) == 0:
-        raise JKMError(f"`grids[{name!r}]` has shape {axis.shape}. Pass at least one value in a list.")
+        raise JKMError(
+            f"`grids[{name!r}]` has shape {axis.shape}. Pass at least one value in a list."
+        )
     return axis
 
 

@@ -13,6 +13,8 @@ from jkm.linalg.tiles import split
 
 # Columns summed in one fused pass. With more, the expanded square is faster than differences.
 FUSED_COLUMNS = 8
+# Columns summed in each step of a loop over more. Every one adds to the time of compilation.
+LOOPED_COLUMNS = 4
 
 
 def column_sum(term: Callable[..., Array], x: Array, y: Array, *parameters: Array) -> Array:
@@ -27,9 +29,9 @@ def column_sum(term: Callable[..., Array], x: Array, y: Array, *parameters: Arra
         terms = [term(a[:, None], b, *rest) for a, b, *rest in zip(*columns, strict=True)]
         return sum(terms[1:], terms[0])
 
-    if d <= 2 * FUSED_COLUMNS:
+    if d <= FUSED_COLUMNS:
         return fused(columns)
-    chunks = [split(array, FUSED_COLUMNS, "constant") for array in columns]
+    chunks = [split(array, LOOPED_COLUMNS, "constant") for array in columns]
     chunk = jax.checkpoint(fused, prevent_cse=False)
     zero = jnp.zeros_like(jax.eval_shape(fused, [array[0] for array in chunks]))
     return lax.scan(lambda total, columns: (total + chunk(columns), None), zero, chunks)[0]

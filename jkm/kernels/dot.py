@@ -62,7 +62,9 @@ class Polynomial(NumericKernel):
             return None
         # The offset is one more coordinate, and each monomial has its multinomial weight.
         monomials = list(itertools.combinations_with_replacement(range(d + 1), self.degree))
-        repeats = [math.prod(map(math.factorial, collections.Counter(m).values())) for m in monomials]
+        repeats = [
+            math.prod(map(math.factorial, collections.Counter(m).values())) for m in monomials
+        ]
         weights = np.sqrt(math.factorial(self.degree) / np.array(repeats, float)).astype(x.dtype)
         extended = jnp.pad(x, [(0, 0), (0, 1)], constant_values=jnp.sqrt(self.offset))
         return math.prod((extended[:, factor] for factor in np.array(monomials).T), start=weights)

@@ -33,7 +33,9 @@ class Radial(BlockKernel):
     def _scaled(self, x: Array, y: Array) -> tuple[Array, Array, Array]:
         """Return both sets of points and `1/σ`, in one dtype."""
         if self.bandwidth is None:
-            raise JKMError("`bandwidth` is unresolved. Pass one, or call `kernel.resolve(x)` first.")
+            raise JKMError(
+                "`bandwidth` is unresolved. Pass one, or call `kernel.resolve(x)` first."
+            )
         inverse = 1 / (jnp.asarray(self.bandwidth) * self.scale)
         return x.astype(inverse.dtype), y.astype(inverse.dtype), inverse
 

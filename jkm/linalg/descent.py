@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import optax
 
 # Evaluations that a line search may spend before the step counts as stalled.
-LINE_SEARCH_STEPS = 8
+LINE_SEARCH_STEPS = 12
 
 
 class Descent(NamedTuple):
@@ -42,9 +42,7 @@ def default_optimizer() -> "optax.GradientTransformation":
     """Return L-BFGS. It is built once, since each new optimiser would be compiled again."""
     import optax
 
-    search = optax.scale_by_backtracking_linesearch(
-        LINE_SEARCH_STEPS, decrease_factor=0.3, increase_factor=1e3
-    )
+    search = optax.scale_by_zoom_linesearch(LINE_SEARCH_STEPS, initial_guess_strategy="one")
     return optax.lbfgs(linesearch=search)
 
 
@@ -67,7 +65,12 @@ def descend(
     optimizer = stiefel(optimizer) if on_stiefel else optax.with_extra_args_support(optimizer)
 
     def evaluate(state: _State) -> _State:
-        value, gradient = jax.value_and_grad(objective)(state.params)
+        if optax.tree.get(state.memory, "grad") is None:
+            value, gradient = jax.value_and_grad(objective)(state.params)
+        else:  # A line search has been at this point already.
+            reuse = optax.value_and_grad_from_state(objective)
+            value, gradient = reuse(state.params, state=state.memory)
+        value = jnp.asarray(value, state.previous.dtype)
         slope = optax.tree.norm(tangent(state.params, gradient) if on_stiefel else gradient)
         noise = 4 * epsilon(value.dtype) * (1 + jnp.abs(value))
         # A stall counts as convergence only near a point where rounding can explain it.
@@ -79,7 +82,9 @@ def descend(
             updates, memory = optimizer.update(
                 gradient, state.memory, state.params, value=value, grad=gradient, value_fn=objective
             )
-            return optax.apply_updates(state.params, updates), optax.tree.cast_like(memory, state.memory)
+            return optax.apply_updates(state.params, updates), optax.tree.cast_like(
+                memory, state.memory
+            )
 
         params, memory = only_if(running, advance, lambda: (state.params, state.memory))
         better = (value < state.best.value) | (state.step == 0)

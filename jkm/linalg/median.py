@@ -6,26 +6,18 @@ from jax import Array, lax
 
 def middle_positions(values: Array) -> Array:
     """Return the flat positions of the two middle values among the positive entries."""
-    values = lax.stop_gradient(values).ravel()
-    count = (values > 0).sum(dtype=jnp.int32)
-    values = jnp.where(values > 0, values, jnp.inf)
+    # Positive floats are ordered like their bits, and integer reductions are the fast ones.
+    bits = lax.bitcast_convert_type(values.astype(jnp.float32).ravel(), jnp.int32)
+    count = (bits > 0).sum(dtype=jnp.int32)
 
-    def up_to(bound: Array) -> tuple[Array, Array, Array]:
-        """Count the values up to `bound`, and find its neighbours on each side."""
-        low = values <= bound
-        below, above = jnp.where(low, values, 0).max(), jnp.where(low, jnp.inf, values).min()
-        return low.sum(dtype=jnp.int32), below, above
+    def at_least(bound: Array) -> Array:
+        return (bits >= bound).sum(dtype=jnp.int32)
 
-    def halve(bracket: tuple[Array, Array]) -> tuple[Array, Array]:
-        low, high = bracket
-        middle = (low + high) / 2
-        seen, below, above = up_to(jnp.where(middle < high, middle, low))
-        enough = 2 * seen >= count
-        return jnp.where(enough, low, above), jnp.where(enough, below, high)
+    def settle_bit(i: Array, known: Array) -> Array:
+        trial = known | (1 << (30 - i)).astype(jnp.int32)
+        return jnp.where(2 * at_least(trial) >= count, trial, known)
 
-    # Both ends are always values, so the search ends after about log2(count) passes.
-    bracket = values.min(), jnp.where(values < jnp.inf, values, 0).max()
-    lower, _ = lax.while_loop(lambda b: b[0] < b[1], halve, bracket)
-    seen, _, above = up_to(lower)
-    upper = jnp.where(2 * seen > count, lower, above)
-    return jnp.stack([jnp.argmax(values == lower), jnp.argmax(values == upper)])
+    upper = lax.fori_loop(0, 31, settle_bit, jnp.zeros((), jnp.int32))
+    lower = jnp.where(2 * at_least(upper) > count, upper, jnp.where(bits < upper, bits, 0).max())
+    positions = jnp.arange(len(bits), dtype=jnp.int32)
+    return jnp.stack([jnp.where(bits == middle, positions, 0).max() for middle in (lower, upper)])

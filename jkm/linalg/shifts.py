@@ -33,7 +33,9 @@ def shifted_inverses(matrix: Array, b: Array, shifts: Array) -> tuple[Array, Arr
     rotated = basis @ b
 
     # With T + sI = LDLᵀ, the diagonal of the inverse is the sum of (L⁻¹Q)² / D over rows.
-    def eliminate(carry: tuple[Array, ...], row: tuple[Array, ...]) -> tuple[tuple[Array, ...], ...]:
+    def eliminate(
+        carry: tuple[Array, ...], row: tuple[Array, ...]
+    ) -> tuple[tuple[Array, ...], ...]:
         pivot, solved, reduced, total = carry
         entry, coupling, basis_row, b_row = row
         ratio = coupling / pivot

@@ -23,7 +23,7 @@ from jkm.rkhs.function import RKHSFunction
 
 # Solves for each view in a typical Lanczos run, and how much tighter than `tol` they have to be.
 WORK = Work(solves=10)
-TIGHTEN = 0.1
+TIGHTEN = 0.5
 
 
 def default_reg(n: int) -> float:
@@ -47,7 +47,7 @@ class KCCAResult(Result):
         correlations: The Pearson correlations of the training scores. They are optimistic, so
             judge a fit by `correlate` on new rows.
         functions: The canonical functions, one a column, with `⟨f, (Σ + ε)f⟩ = 1`.
-        means: The functions' mean values on the training rows.
+        offsets: Added to the functions' values, they centre the scores.
         scores: The training rows' centred scores.
         reg: The ε that were given or defaulted.
         rank: The ranks of the factors that were needed, or n where the whole matrix was used.
@@ -57,7 +57,7 @@ class KCCAResult(Result):
     regularized_correlations: Array
     correlations: Array
     functions: tuple[RKHSFunction, ...]
-    means: tuple[Array, ...]
+    offsets: tuple[Array, ...]
     scores: tuple[Array, ...]
     reg: tuple[Array, ...]
     rank: tuple[Array, ...]
@@ -85,9 +85,9 @@ class KCCAResult(Result):
         if len(named) != len(self.functions):
             raise JKMError(f"The fit has {len(self.functions)} views, not {len(named)}. Pass all.")
         return tuple(
-            None if data is None else function.values(name, data, -mean)
-            for (name, data), function, mean in zip(
-                named.items(), self.functions, self.means, strict=True
+            None if data is None else function.values(name, data, offset)
+            for (name, data), function, offset in zip(
+                named.items(), self.functions, self.offsets, strict=True
             )
         )
 
@@ -147,7 +147,9 @@ def canonical_functions(canonical: Canonical) -> list[Expansion]:
     for smoother, targets in zip(canonical.smoothers, canonical.targets, strict=True):
         points, coefficients, values = smoother.fit(targets)
         length = safe_sqrt((targets * smoother.gram.centering(values)).mean(axis=0))
-        functions.append(Expansion(points, *(safe_divide(a, length) for a in (coefficients, values))))
+        functions.append(
+            Expansion(points, *(safe_divide(a, length) for a in (coefficients, values)))
+        )
     return functions
 
 
@@ -157,17 +159,17 @@ def solve_kcca(grams: list[Gram], regs: tuple[Array, ...], *, count: int) -> KCC
     canonical = canonical_solver(grams, count)(regs)
     expansions = canonical_functions(canonical)
     sign = orientation(grams[0].centering(expansions[0].values), grams[0].sample.points)
-    means = tuple(sign * e.values.mean(axis=0) for e in expansions)
-    scores = tuple(sign * e.values - mean for e, mean in zip(expansions, means, strict=True))
+    offsets = tuple(-sign * e.values.mean(axis=0) for e in expansions)
+    scores = tuple(sign * e.values + offset for e, offset in zip(expansions, offsets, strict=True))
     fit = KCCAResult(
         status=first(*(g.status for g in grams), *(s.status for s in canonical.smoothers)),
         regularized_correlations=canonical.values,
         correlations=mean_correlation(scores),
         functions=tuple(
-            RKHSFunction(gram.sample.kernel, e.points, sign * e.coefficients)
+            RKHSFunction.of(gram, e.points, sign * e.coefficients)
             for gram, e in zip(grams, expansions, strict=True)
         ),
-        means=means,
+        offsets=offsets,
         scores=scores,
         reg=regs,
         rank=tuple(gram.rank for gram in grams),
@@ -192,7 +194,7 @@ def _direction(
 @compiled
 def _root_remainder(gram: Gram, scores: Array, reg: Array) -> RKHSFunction:
     expansion = gram.spectral(Partial(_root_secant, gram.n, reg), scores / gram.n)
-    return RKHSFunction.of(gram.sample.kernel, expansion)
+    return RKHSFunction.of(gram, expansion.points, expansion.coefficients)
 
 
 def _root_secant(n: int, reg: Array, values: Array) -> Array:

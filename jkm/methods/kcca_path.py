@@ -83,7 +83,9 @@ def _path(grams: list[Gram], regs: Array, draws: Array, *, count: int, folds: in
 
     def validate(fold: Array) -> tuple[Array, Array]:
         held = (assignment == fold).astype(regs.dtype)
-        solve = canonical_solver([g.reweighted((1 - held) / (1 - held).mean()) for g in grams], count)
+        solve = canonical_solver(
+            [g.reweighted((1 - held) / (1 - held).mean()) for g in grams], count
+        )
 
         def at(reg: Array) -> tuple[Array, Array]:
             canonical = solve([reg] * len(grams))

@@ -94,6 +94,7 @@ def kdr(
     columns, schema, kx, vy, dim = read_reduction(x, y, dim, kernel, defaults, standardize)
     n, dtype = vy.sample.n, vy.sample.dtype
     (reg,) = as_regs(reg, 1, dtype, max(0.1 / n, 1e-4))
+    adaptive = init is None and isinstance(kx, Radial) and kx.bandwidth is None
     kx = _with_default_bandwidth(kx._bind(Schema(dim), dtype), columns.z, dim=dim)
     if init is not None:
         init = as_numbers("init", init, dtype, (1, 2)).reshape(len(init), -1)
@@ -107,8 +108,14 @@ def kdr(
 
     budget = Budget.of(vy.sample, dim)
     while True:
-        descent, status = find_axes(
-            search, dim=dim, budget=budget, optimizer=optimizer, steps=steps, restarts=restarts
+        descent, kx, status = find_axes(
+            search,
+            dim=dim,
+            budget=budget,
+            optimizer=optimizer,
+            steps=steps,
+            restarts=restarts,
+            adaptive=adaptive,
         )
         projected, _ = project(columns.z, np.zeros((), dtype), descent.params)
         variables = variable_of(kx, projected), vy
@@ -117,7 +124,7 @@ def kdr(
         if is_traced(agrees) or agrees or fit.status or rank or budget.enlarged(n) == budget:
             return fit.replace(schema=schema).delivered()
         budget = budget.enlarged(n)
-        search, restarts = search._replace(init=fit.projection), 0
+        search, restarts, adaptive = search._replace(init=fit.projection, kernel=kx), 0, False
 
 
 @compiled

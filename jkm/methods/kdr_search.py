@@ -32,9 +32,16 @@ MOST_LANDMARKS = 2048
 START_ROWS = 1000
 COMPARED_ROWS = 4000
 GKDR_ITERATIONS = 5
-# Each stage's multiple of the bandwidth, and the gradient of the log objective at which it ends.
-WIDE_STAGE = 2.0, 2e-2
-FINAL_STAGE = 1.0, 1e-3
+# The starts descend loosely at a multiple of the bandwidth. Tolerances bound the gradient of the
+# objective's logarithm.
+WIDE = 2.0
+START_TOLERANCE = 3e-2
+FINAL_TOLERANCE = 1e-3
+# The multiples that leave-one-out chooses from for the last stage.
+WIDTHS = 1.0, 2.0, 4.0, 8.0
+# The axes were fitted at the narrower widths, which flatters those by about this much for each
+# free parameter and row.
+OPTIMISM = 1.0
 
 
 class Search(NamedTuple):
@@ -75,48 +82,71 @@ def find_axes(
     optimizer: "optax.GradientTransformation | None",
     steps: int,
     restarts: int,
-) -> tuple[Descent, Array]:
-    """Return the best descent, in the coordinates of the standardised columns, and a status."""
+    adaptive: bool,
+) -> tuple[Descent, Kernel, Array]:
+    """Return the best descent on the standardised columns, its kernel and a status.
+
+    If `adaptive`, the last stage widens the kernel where leave-one-out prefers that.
+    """
     z, n = search.columns.z, search.y.n
     features, total = leading_features(search.y, budget.features, search.draws)
     shuffled = jnp.argsort(search.draws)
 
-    def descents(starts: Array, rows: int, stages: list[tuple[float, float]]) -> Descent:
+    rest = total - jnp.square(features).sum() / n
+
+    def model_of(rows: int) -> _Model:
         part = shuffled[:rows] if rows < n else slice(None)
-        model = _Model(z[part], features[part], total - jnp.square(features).sum() / n, search.reg)
+        return _Model(
+            z[part], features[part], rest, search.reg, search.draws[part], budget.landmarks
+        )
 
-        def stage(axes: Array, setting: Array) -> tuple[Array, Descent]:
-            kernel = _widened(search.kernel, setting[0])
-            sample = variable_of(kernel, model.z @ axes).sample
-            landmarks = pivot_rows(sample, budget.landmarks, search.draws[part])
+    def run(model: _Model, axes: Array, width: Array, tolerance: Array | float) -> Descent:
+        kernel = widened(search.kernel, width)
+        landmarks = model.landmarks(kernel, axes)
 
-            def objective(axes: Array) -> Array:
-                return jnp.log(model.unexplained(kernel, axes, landmarks))
+        def objective(axes: Array) -> Array:
+            return jnp.log(model.unexplained(kernel, axes, landmarks))
 
-            descent = descend(objective, axes, optimizer, steps, setting[1], on_stiefel=True)
-            return descent.params, descent
-
-        runs = lax.map(lambda axes: lax.scan(stage, axes, jnp.array(stages, z.dtype))[1], starts)
-        best = jnp.nan_to_num(runs.value[:, -1], nan=jnp.inf).argmin()
-        return jax.tree.map(lambda leaf: leaf[best, -1], runs)
+        return descend(objective, axes, optimizer, steps, tolerance, on_stiefel=True)
 
     status = search.columns.status
     if search.init is None:
-        starts, stages = _default_starts(search, features, shuffled, dim), [WIDE_STAGE, FINAL_STAGE]
+        starts = _default_starts(search, features, shuffled, dim)
     else:
         start = safe_divide(search.init, search.columns.inverse[:, None])
         lengths = jnp.abs(jnp.diag(jnp.linalg.qr(start / jnp.linalg.norm(start, axis=0), mode="r")))
         status = first(status, unless(lengths.min() > 8 * epsilon(z.dtype), Status.BAD_INIT))
-        starts, stages = start[None], [FINAL_STAGE]
+        starts = start[None]
     if restarts:
         shape = restarts, z.shape[1], dim
         key = jax.random.key(0) if search.key is None else jax.random.fold_in(search.key, 1)
         starts = jnp.concatenate([starts, jax.random.normal(key, shape, z.dtype)])
 
-    best = descents(jax.vmap(orthonormalize)(starts), COMPARED_ROWS, stages)
+    starts = jax.vmap(orthonormalize)(starts)
+    model, one = model_of(COMPARED_ROWS), jnp.ones((), z.dtype)
+    first_width = one * (WIDE if search.init is None else 1)
+
+    # The starts and the final stage are steps of one loop, so that the descent compiles once.
+    def stage(i: Array, state: tuple[Descent, Array]) -> tuple[Descent, Array]:
+        best, width = state
+        final = i == len(starts)
+        if adaptive:
+            width = lax.cond(
+                final, lambda: model.best_width(search.kernel, best.params), lambda: width
+            )
+        else:
+            width = jnp.where(final, 1, width)
+        axes = jnp.where(final, best.params, starts[i])
+        descent = run(model, axes, width, jnp.where(final, FINAL_TOLERANCE, START_TOLERANCE))
+        keep = ~final & (i > 0) & ~(descent.value < best.value) & ~jnp.isnan(best.value)
+        return jax.tree.map(lambda old, new: jnp.where(keep, old, new), best, descent), width
+
+    nothing = Descent(starts[0], one, jnp.zeros(steps + 1, z.dtype), jnp.asarray(False))
+    best, width = lax.fori_loop(0, len(starts) + 1, stage, (nothing, first_width))
     if n > COMPARED_ROWS:
-        best = descents(best.params[None], n, [FINAL_STAGE])
-    return best._replace(value=jnp.exp(best.value), history=jnp.exp(best.history)), status
+        best = run(model_of(n), best.params, width, FINAL_TOLERANCE)
+    best = best._replace(value=jnp.exp(best.value), history=jnp.exp(best.history))
+    return best, widened(search.kernel, width), status
 
 
 class _Model(NamedTuple):
@@ -126,6 +156,25 @@ class _Model(NamedTuple):
     features: Array
     rest: Array
     reg: Array
+    draws: Array
+    size: int
+
+    def landmarks(self, kernel: Kernel, axes: Array) -> Array:
+        """Choose the rows that stay the landmarks during one descent."""
+        return pivot_rows(variable_of(kernel, self.z @ axes).sample, self.size, self.draws)
+
+    def best_width(self, kernel: Kernel, axes: Array) -> Array:
+        """Return the multiple of the bandwidth with the least leave-one-out error."""
+        rows, widths = jnp.argsort(self.draws)[: self.size], jnp.array(WIDTHS, self.reg.dtype)
+
+        optimism = OPTIMISM * (axes.size - axes.shape[1] ** 2) / len(self.z)
+
+        def error(width: Array) -> Array:
+            gram = smooth_nystrom(variable_of(widened(kernel, width), self.z @ axes).sample, rows)
+            residuals, free = gram.smoother(self.reg).leave_one_out(gram.centering(self.features))
+            return jnp.square(residuals / free[:, None]).sum() * width**-optimism
+
+        return widths[jnp.nan_to_num(lax.map(error, widths), nan=jnp.inf).argmin()]
 
     def unexplained(self, kernel: Kernel, axes: Array, landmarks: Array) -> Array:
         """Return the least ridge loss. Its gradient is the loss's with the fit held fixed."""
@@ -144,7 +193,7 @@ class _Model(NamedTuple):
         return loss + jnp.maximum(self.rest, 0) + jnp.finfo(loss.dtype).tiny
 
 
-def _widened(kernel: Kernel, factor: Array) -> Kernel:
+def widened(kernel: Kernel, factor: Array) -> Kernel:
     def widen(part: Any) -> Any:
         return part.replace(scale=part.scale * factor) if isinstance(part, Radial) else part
 
@@ -156,7 +205,7 @@ def _default_starts(search: Search, features: Array, shuffled: Array, dim: int) 
     z, dtype = search.columns.z, features.dtype
     rows = shuffled[:START_ROWS] if len(z) > START_ROWS else slice(None)
     y = search.y.replace(points=search.y.points[rows], diagonal=search.y.diagonal[rows])
-    y = y.replace(kernel=_widened(y.kernel, jnp.asarray(2, dtype)), features=None)
+    y = y.replace(kernel=widened(y.kernel, jnp.asarray(2, dtype)), features=None)
     smooth, _ = leading_features(y, min(features.shape[1] // 2, y.n), search.draws[rows])
     gy = plan(variable_of(Linear(), smooth), None, Work())
     kernel = DEFAULT_KERNELS[0].replace(scale=jnp.asarray(0.75, dtype))

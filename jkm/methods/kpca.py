@@ -26,7 +26,7 @@ class KPCAResult(Result):
     Attributes:
         eigenvalues: The variances of the scores, descending. Zero beyond the rank.
         function: The principal axes, of unit RKHS norm, one a column.
-        means: The axes' mean values on the training rows.
+        offset: Added to the axes' values, it centres the scores.
         scores: The training rows' scores, (n, n_components).
         rank: The rank of the factor that was needed, or n if the whole matrix was used.
         discarded: The share of the Gram matrix's trace that the factor left out.
@@ -34,7 +34,7 @@ class KPCAResult(Result):
 
     eigenvalues: Array
     function: RKHSFunction
-    means: Array
+    offset: Array
     scores: Array
     rank: Array
     discarded: Array
@@ -46,7 +46,7 @@ class KPCAResult(Result):
 
     def transform(self, x: Data) -> Array:
         """Return the scores of the rows of `x`, of shape (m, n_components)."""
-        return self.function.values("x", x, -self.means)
+        return self.function.values("x", x, self.offset)
 
 
 def kpca(
@@ -83,8 +83,14 @@ def principal_components(gram: Gram, *, count: int) -> KPCAResult:
     vectors = vectors * orientation(vectors, gram.sample.points)
     axes = gram.expand(safe_divide(vectors, safe_sqrt(values)))
     means = gram.centering.mean(axes.values)
-    function = RKHSFunction.of(gram.sample.kernel, axes)
+    function = RKHSFunction.of(gram, axes.points, axes.coefficients)
     fit = KPCAResult(
-        gram.status, values / gram.n, function, means, axes.values - means, gram.rank, gram.discarded
+        gram.status,
+        values / gram.n,
+        function,
+        -means,
+        axes.values - means,
+        gram.rank,
+        gram.discarded,
     )
     return fit.sealed(gram.sample, Status.NOT_CONVERGED)

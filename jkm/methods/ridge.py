@@ -207,7 +207,7 @@ def solve_ridge(gram: Gram, y: Array, reg: Array, *, is_vector: bool) -> RidgeRe
     coefficients = expansion.coefficients
     if is_vector:
         coefficients, intercept = coefficients[:, 0], intercept[0]
-    function = RKHSFunction(gram.sample.kernel, expansion.points, coefficients)
+    function = RKHSFunction.of(gram, expansion.points, coefficients)
     landmarks = expansion.points if gram.nystrom else None
     training = Training(gram.sample.points, gram.centering.scale, gram.tol, landmarks)
     fit = RidgeResult(

@@ -81,7 +81,9 @@ def _path(gram: Gram, y: Array, regs: Array, *, per_target: bool, vector: bool) 
     if not per_target:
         loo, gcv = loo.mean(axis=1), gcv.mean(axis=1)
     finite = jnp.isfinite(loo).reshape(len(regs), -1).all(axis=1)
-    status = first(gram.status, unless(resolved, Status.UNRESOLVED), unless(finite, Status.OVERFLOW))
+    status = first(
+        gram.status, unless(resolved, Status.UNRESOLVED), unless(finite, Status.OVERFLOW)
+    )
     loo, gcv = (poison(e.T, status, (gram.sample, gram.centering, y, regs)).T for e in (loo, gcv))
     chosen = jnp.where(jnp.isnan(loo), jnp.inf, loo).argmin(axis=0)
     gram = gram.replace(status=status[chosen].max())

@@ -57,7 +57,9 @@ def tune(
     """
     steps = as_count("steps", steps)
     leaves, structure = jax.tree.flatten(params, is_leaf=lambda node: isinstance(node, Precomputed))
-    free = {i: jnp.asarray(leaf) for i, leaf in enumerate(leaves) if not isinstance(leaf, Precomputed)}
+    free = {
+        i: jnp.asarray(leaf) for i, leaf in enumerate(leaves) if not isinstance(leaf, Precomputed)
+    }
     if not free:
         raise JKMError("`params` holds no numbers. Pass a pytree with at least one positive value.")
     free = {i: leaf.astype(float_dtype(leaf.dtype)) for i, leaf in free.items()}

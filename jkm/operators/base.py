@@ -15,6 +15,7 @@ from jkm.base.records import Record, static
 from jkm.base.status import Status
 from jkm.kernels.samples import Sample
 from jkm.linalg.eigen import Pencil, top_eigenpairs
+from jkm.operators.shortcut import Shortcut
 
 
 class Centering(Record):
@@ -140,6 +141,10 @@ class Gram(Record):
         """Return the functions `Σᵢ (Tᵀb)ᵢ k(·, xᵢ)`, whose centred values are `Gb`."""
         coefficients = self.centering.transpose(b)
         return Expansion(self.sample.points, coefficients, self.uncentered(coefficients))
+
+    def shortcut(self, coefficients: Array) -> Shortcut | None:
+        """Return a faster way to evaluate an expansion over all rows, if the form has one."""
+        return None
 
     def eigenpairs(self, count: int) -> tuple[Array, Array]:
         """Return the largest eigenvalues and their unit vectors. Both are zero beyond the rank."""

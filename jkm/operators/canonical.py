@@ -20,9 +20,6 @@ from jkm.linalg.eigen import Pencil, top_eigenpairs, top_of_matrix
 from jkm.operators.base import Gram, Smoother, apply
 from jkm.operators.lowrank import LowRank
 
-# The eigensolver's tolerance over that of the solves inside it, whose errors it cannot remove.
-OUTER_TOL = 4
-
 
 class Canonical(NamedTuple):
     """The mean correlation over pairs of views, and each view's smoother and unscaled targets."""
@@ -36,7 +33,9 @@ def canonical_solver(grams: Sequence[Gram], count: int) -> Callable[[Sequence[Ar
     """Do the work that does not depend on the regs, and return the function that does the rest."""
     thin = [gram for gram in grams if isinstance(gram, LowRank)]
     if len(thin) < len(grams):
-        return lambda regs: _iterate([g.smoother(r) for g, r in zip(grams, regs, strict=True)], count)
+        return lambda regs: _iterate(
+            [g.smoother(r) for g, r in zip(grams, regs, strict=True)], count
+        )
     covariances = [gram.covariance() for gram in thin]
     pairs = itertools.combinations(range(len(thin)), 2)
     crosses = {(i, j): thin[i].root.T @ thin[j].root for i, j in pairs}
@@ -72,15 +71,16 @@ def _iterate(smoothers: list[Smoother], count: int) -> Canonical:
     gram, views = smoothers[0].gram, len(smoothers)
     noise = sum(safe_divide(s.gram.rounding(), s.shift) for s in smoothers) / 16
     floor = lax.stop_gradient(noise + 16 * epsilon(gram.sample.dtype))
-    tol = OUTER_TOL * gram.tol
     if any(getattr(s.gram, "sketch", None) is not None for s in smoothers):
-        floor += gram.tol / 4  # An iterative smoother's error does not shrink with the eigenvalue.
+        floor += gram.tol / 16  # An iterative smoother's error does not shrink with the eigenvalue.
     if views == 2:
         x, y = (Partial(apply, smoother) for smoother in smoothers)
-        squares, target = top_eigenpairs(Pencil(x, tol, floor, y), gram.n, count)
+        squares, target = top_eigenpairs(Pencil(x, gram.tol, floor, y), gram.n, count)
         return Canonical(safe_sqrt(squares), smoothers, [y(target), target])
-    others = Partial(_sum_of_others, jnp.ones((views, views), floor.dtype) - jnp.eye(views, dtype=floor.dtype))
-    pencil = Pencil(others, tol, floor, Partial(_smooth_each, smoothers))
+    others = Partial(
+        _sum_of_others, jnp.ones((views, views), floor.dtype) - jnp.eye(views, dtype=floor.dtype)
+    )
+    pencil = Pencil(others, gram.tol, floor, Partial(_smooth_each, smoothers))
     values, targets = top_eigenpairs(pencil, views * gram.n, count)
     return Canonical(values / (views - 1), smoothers, jnp.split(targets, views))
 

@@ -71,7 +71,9 @@ def finish(sample: Sample, state: PartialCholesky, width: int) -> tuple[Array, L
 
 def on_landmarks(sample: Sample, points: Array, draws: Array) -> tuple[Array, Landmarks, Array]:
     """Return the Nyström factor for given landmarks. Redundant ones are passed over."""
-    own = sample.replace(points=points, diagonal=sample.kernel.diagonal(points).astype(sample.dtype))
+    own = sample.replace(
+        points=points, diagonal=sample.kernel.diagonal(points).astype(sample.dtype)
+    )
     state, _ = pivoted(own, None, jnp.zeros((), own.dtype), draws, width=len(points) + BLOCK)
     landmarks = _landmarks(points, state.truncate(len(points)))
     fixed, (chosen, lower, _) = lax.stop_gradient((sample, landmarks))
@@ -88,7 +90,9 @@ def pivot_rows(sample: Sample, count: int, draws: Array) -> Array:
     state, _ = pivoted(sample, None, zero, draws, width=count + BLOCK - 1)
     order = jnp.arange(len(state.pivots))
     pivots = jnp.where(order < state.rank, state.pivots, sample.n)
-    priority = jnp.asarray(-draws).at[pivots].set(len(order) - order.astype(draws.dtype), mode="drop")
+    priority = (
+        jnp.asarray(-draws).at[pivots].set(len(order) - order.astype(draws.dtype), mode="drop")
+    )
     return lax.top_k(priority.astype(jnp.float32), count)[1]
 
 
@@ -109,7 +113,9 @@ def smooth_nystrom(sample: Sample, rows: Array) -> LowRank:
     lower = shifted_cholesky(sample.block(points, points), jitter)
     factor = sample.block(sample.points, points) @ invert_lower(lower).T
     landmarks = Landmarks(points, lower, jnp.asarray(len(rows), jnp.int32))
-    return LowRank(sample, Centering(), jitter, sample.status, False, factor, landmarks, nystrom=True)
+    return LowRank(
+        sample, Centering(), jitter, sample.status, False, factor, landmarks, nystrom=True
+    )
 
 
 def centered_trace_bound(sample: Sample) -> Array:

@@ -16,6 +16,7 @@ from jkm.linalg.eigen import top_of_matrix
 from jkm.linalg.spectral import PSEUDO_INVERSE_ROOT, Spectrum
 from jkm.linalg.tiles import inner_products
 from jkm.operators.base import Expansion, Gram, Smoother
+from jkm.operators.shortcut import Shortcut
 
 # Each step of refinement gains the digits that the factorisation had.
 REFINEMENTS = 2
@@ -67,10 +68,12 @@ class LowRank(Gram):
 
     A form that stands in for the true matrix expands its functions over all rows, which keeps them
     exact on new points. A `nystrom` form is a model of its own, and expands over its landmarks.
+    `allowance` is the mean residual that the tolerance admits.
     """
 
     factor: Array
     landmarks: Landmarks | None = None
+    allowance: Array | None = None
 
     @property
     def root(self) -> Array:
@@ -153,6 +156,15 @@ class LowRank(Gram):
 
     def expand(self, b: Array) -> Expansion:
         return self.combine(self.root.T @ b) if self.in_weights else super().expand(b)
+
+    def shortcut(self, coefficients: Array) -> Shortcut | None:
+        if self.in_weights or self.landmarks is None or self.allowance is None:
+            return None
+        whitener = invert_lower(self.landmarks.lower).T * self.landmarks.used
+        left = self.residual().mean() + epsilon(whitener.dtype) * self.sample.diagonal.mean()
+        reach = self.n * self.allowance * jnp.minimum(safe_divide(self.allowance, left), 1)
+        weights = self.factor.T @ coefficients
+        return lax.stop_gradient(Shortcut(self.landmarks.points, whitener, weights, reach))
 
     def spectral(self, function: Partial, b: Array) -> Expansion:
         spectrum, moments = self.spectrum(), self.root.T @ b

@@ -26,8 +26,10 @@ from jkm.operators.factors import Progress, centered_trace_bound, finish, on_lan
 from jkm.operators.lowrank import LowRank
 from jkm.operators.streamed import IterativeSmoother, Streamed
 
-# Up to this many rows the whole matrix is faster than any attempt at a factor.
+# Up to this many rows the whole matrix is faster than any attempt at a factor. With more
+# than a few columns the rank is rarely low enough to pay below four times as many.
 SMALL_ROWS = 256
+FEW_COLUMNS = 4
 # Up to this many rows one Cholesky factorisation is faster than a preconditioner.
 DIRECT_ROWS = 1500
 # The largest matrix or factor that is held by choice, and the largest that is ever factored.
@@ -106,7 +108,9 @@ def plan_each(
     variables: Sequence[Variable], regs: Sequence[Array | None] | None, work: Work, **options: Any
 ) -> list[Gram]:
     """Plan several variables. `rank`, `landmarks` and `max_rank` may have one value for each."""
-    each = zip(variables, regs or [None] * len(variables), _spread(options, len(variables)), strict=True)
+    each = zip(
+        variables, regs or [None] * len(variables), _spread(options, len(variables)), strict=True
+    )
     return [plan(variable, reg, work, **own) for variable, reg, own in each]
 
 
@@ -154,7 +158,7 @@ def _exact(request: Request, target: Array, work: Work, key: Array | None, limit
     """Return a low-rank form if that is exact and cheaper, and a full-rank form otherwise."""
     sample, n = request.sample, request.sample.n
     size = n * n * sample.dtype.itemsize
-    if n <= SMALL_ROWS:
+    if n <= (SMALL_ROWS if sample.points.shape[1] <= FEW_COLUMNS else 4 * SMALL_ROWS):
         return _dense(request, None, limit=limit)
 
     draws = exponential_draws(key, n)
@@ -280,7 +284,9 @@ def _low_rank(
     factor, landmarks, status = finish(request.sample, state, width)
     left = PartialCholesky.truncate(state, width).significant(request.sample.diagonal).mean()
     enough = unless(nystrom | (left <= target), Status.RANK_EXCEEDED)
-    return LowRank(*_common(request, limit, status, enough), factor, landmarks, nystrom=nystrom)
+    return LowRank(
+        *_common(request, limit, status, enough), factor, landmarks, target, nystrom=nystrom
+    )
 
 
 @compiled

@@ -45,7 +45,9 @@ class IterativeSmoother(Smoother):
     rescued: bool = static()
 
     @classmethod
-    def of(cls, gram: Streamed, reg: Array, steps: int, rescued: bool = True) -> "IterativeSmoother":
+    def of(
+        cls, gram: Streamed, reg: Array, steps: int, rescued: bool = True
+    ) -> "IterativeSmoother":
         """Build the preconditioner for one `reg`."""
         assert gram.sketch is not None, "the planner adds a sketch to every form that solves"
         own, centering, shift = lax.stop_gradient((gram.sample.diagonal, gram.centering, reg))

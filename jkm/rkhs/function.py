@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jkm.base.arguments import Numeric, as_numbers
-from jkm.base.precision import compiled
+from jkm.base.precision import compiled, precise
 from jkm.base.records import Record, static
 from jkm.base.status import JKMError, Status, all_finite, deliver, first, poison, unless
 from jkm.base.tables import Data, Schema, read_like
@@ -16,7 +16,8 @@ from jkm.base.tracing import safe_sqrt
 from jkm.kernels.base import Kernel
 from jkm.kernels.samples import nonfinite, read_variables
 from jkm.linalg.tiles import map_rows, tiled_product
-from jkm.operators.base import Expansion
+from jkm.operators.base import Gram
+from jkm.operators.shortcut import Shortcut
 
 
 class RKHSFunction(Record):
@@ -36,20 +37,21 @@ class RKHSFunction(Record):
     points: Data
     coefficients: Numeric
     schema: Schema | None = static(default=None)
+    shortcut: Shortcut | None = None
 
     __array_ufunc__ = None  # So that `numpy_scalar * f` reaches `__rmul__`.
 
     @classmethod
-    def of(cls, kernel: Kernel, expansion: Expansion) -> Self:
-        """Return the functions of an expansion. The method that made it adds the schema."""
-        return cls(kernel, expansion.points, expansion.coefficients)
+    def of(cls, gram: Gram, points: Array | None, coefficients: Array) -> Self:
+        """Return an expansion that an operator made. The method adds the schema."""
+        return cls(gram.sample.kernel, points, coefficients, shortcut=gram.shortcut(coefficients))
 
     def __call__(self, x: Data) -> Array:
         """Return the values at the rows of `x`: (m,) for a scalar function, (m, k) otherwise."""
         return self.values("x", x)
 
     def values(self, name: str, data: Data, offset: Array | None = None) -> Array:
-        """Return the values plus an offset, calling the data `name` in errors."""
+        """Return the values plus `offset`. Errors call the data `name`."""
         f = self._checked()
         points = f.read(name, data)
         blame = np.int32(nonfinite(name))
@@ -81,7 +83,7 @@ class RKHSFunction(Record):
     def __mul__(self, factor: Numeric) -> "RKHSFunction":
         f = self._checked()
         factor = as_numbers("factor", factor, f.coefficients.dtype, (0, f.coefficients.ndim - 1))
-        return f.replace(coefficients=f.coefficients * factor)
+        return f.replace(coefficients=f.coefficients * factor, shortcut=None)
 
     __rmul__ = __mul__
 
@@ -92,7 +94,8 @@ class RKHSFunction(Record):
         f = self._checked()
         if f.coefficients.ndim != 2:
             raise TypeError("A scalar function has no columns to pick from.")
-        return f.replace(coefficients=f.coefficients[:, range(f.coefficients.shape[1])[column]])
+        picked = f.coefficients[:, range(f.coefficients.shape[1])[column]]
+        return f.replace(coefficients=picked, shortcut=None)
 
     def _checked(self) -> "RKHSFunction":
         """Convert and check a function that the user built from its parts."""
@@ -126,6 +129,9 @@ class RKHSFunction(Record):
         """Return the values at converted points, in tiles."""
         if self.points is None:
             return map_rows(lambda x: self._features(x) @ self.coefficients, points, 2**14)
+        return self._in_full(points) if self.shortcut is None else _by_shortcut(self, points)
+
+    def _in_full(self, points: Array) -> Array:
         return tiled_product(self._block, points, self.points, self.coefficients)
 
     def _block(self, x: Array, y: Array) -> Array:
@@ -139,6 +145,18 @@ class RKHSFunction(Record):
         if self.points is None:
             return self.coefficients
         return self._features(self.points).T @ self.coefficients
+
+
+@jax.custom_jvp
+def _by_shortcut(f: RKHSFunction, x: Array) -> Array:
+    assert f.shortcut is not None
+    return f.shortcut.evaluate(f.kernel, x, f._in_full)
+
+
+@_by_shortcut.defjvp
+@precise
+def _by_shortcut_jvp(primals: Any, tangents: Any) -> Any:
+    return jax.jvp(RKHSFunction._in_full, primals, tangents)
 
 
 def _space(f: RKHSFunction) -> tuple[Any, ...]:

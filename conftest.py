@@ -1,0 +1,17 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jkm
+
+
+@pytest.fixture(autouse=True)
+def _names_for_doctests(doctest_namespace):
+    doctest_namespace.update(jax=jax, jnp=jnp, np=np, jkm=jkm)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _bounded_memory():
+    yield
+    jax.clear_caches()

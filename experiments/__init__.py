@@ -1,0 +1,1 @@
+"""Runnable studies and benchmarks. They are not part of the installed package."""

@@ -1,0 +1,43 @@
+import jax
+import numpy as np
+import pytest
+
+from jkm.operators import dense, planner
+
+
+@pytest.fixture(autouse=True)
+def _float64():
+    """Tests run with float64 enabled unless they ask for `dtype` or `float32`."""
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture(params=[np.float64, np.float32], ids=["f64", "f32"])
+def dtype(request, _float64):
+    with jax.enable_x64(request.param == np.float64):
+        yield request.param
+
+
+@pytest.fixture
+def float32(_float64):
+    with jax.enable_x64(False):
+        yield
+
+
+@pytest.fixture(params=["dense", "iterative", "streamed", "lowrank"])
+def form(request, monkeypatch):
+    """Force one form of the Gram operator on a few hundred rows. Gives the keywords to pass."""
+    if request.param == "lowrank":
+        return {"max_rank": 224}
+    if request.param == "dense":
+        monkeypatch.setattr(planner, "SMALL_ROWS", 10**6)
+        return {}
+    for name in ("SMALL_ROWS", "DIRECT_ROWS", "ROWS_PER_ITERATION"):
+        monkeypatch.setattr(planner, name, 0)
+    # No growth, a sketch too narrow to be exact, and no factorisation to fall back on early.
+    monkeypatch.setattr(planner, "_is_hidden", lambda tree: True)
+    monkeypatch.setattr(planner, "_sketch_width", lambda n: 40)
+    monkeypatch.setattr(dense, "ROWS_PER_ITERATION", 1)
+    if request.param == "streamed":
+        monkeypatch.setattr(planner, "STORED_BYTES", 0)
+    return {}
