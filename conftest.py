@@ -9,6 +9,8 @@ import jkm
 @pytest.fixture(autouse=True)
 def _names_for_doctests(doctest_namespace):
     doctest_namespace.update(jax=jax, jnp=jnp, np=np, jkm=jkm)
+    with np.printoptions(precision=4, suppress=True):
+        yield
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -51,8 +51,8 @@ def top_eigenpairs(pencil: Pencil, size: int, count: int) -> tuple[Array, Array]
 def top_of_matrix(matrix: Array, count: int, floor: Array | float = 0.0) -> tuple[Array, Array]:
     """Return `top_eigenpairs` of a symmetric matrix, to its rounding."""
     eps = epsilon(matrix.dtype)
-    floor = lax.stop_gradient(floor + 8 * eps * jnp.linalg.norm(matrix))
-    pencil = Pencil(Partial(jnp.matmul, matrix), jnp.asarray(eps**0.75, matrix.dtype), floor)
+    noise = lax.stop_gradient(8 * eps * jnp.linalg.norm(matrix) + floor)
+    pencil = Pencil(Partial(jnp.matmul, matrix), jnp.asarray(eps**0.75, matrix.dtype), noise)
     return top_eigenpairs(pencil, len(matrix), count)
 
 

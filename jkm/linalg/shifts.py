@@ -3,6 +3,8 @@
 The reduction is the cheap half of an eigendecomposition, and each shift then costs O(n²).
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -33,9 +35,7 @@ def shifted_inverses(matrix: Array, b: Array, shifts: Array) -> tuple[Array, Arr
     rotated = basis @ b
 
     # With T + sI = LDLᵀ, the diagonal of the inverse is the sum of (L⁻¹Q)² / D over rows.
-    def eliminate(
-        carry: tuple[Array, ...], row: tuple[Array, ...]
-    ) -> tuple[tuple[Array, ...], ...]:
+    def eliminate(carry: Any, row: Any) -> tuple[Any, Any]:
         pivot, solved, reduced, total = carry
         entry, coupling, basis_row, b_row = row
         ratio = coupling / pivot

@@ -1,5 +1,7 @@
 """Gradient-based kernel dimension reduction."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -76,7 +78,8 @@ def gkdr(
     ranks, rooms = per_variable("rank", rank, 2), per_variable("max_rank", max_rank, 2)
     gy = plan(vy, reg, Work(inverse=True), tol=tol, rank=ranks[1], max_rank=rooms[1], key=key)
 
-    outer, status = None, columns.status
+    outer: Any = None
+    status = columns.status
     for _ in range(as_count("iterations", iterations)):
         points, stretch = stretched(columns.z, outer)
         gx = plan(

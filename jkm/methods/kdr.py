@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jkm.base.arguments import Numeric, as_count, as_numbers, as_regs, exponential_draws
@@ -117,7 +116,7 @@ def kdr(
             restarts=restarts,
             adaptive=adaptive,
         )
-        projected, _ = project(columns.z, np.zeros((), dtype), descent.params)
+        projected, _ = project(columns.z, 0.0, descent.params)
         variables = variable_of(kx, projected), vy
         gx, gy = plan_regression(variables, reg, status=status, **options)
         fit, agrees = _result(columns, descent, gx, gy, reg)

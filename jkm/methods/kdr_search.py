@@ -211,7 +211,7 @@ def _default_starts(search: Search, features: Array, shuffled: Array, dim: int) 
     kernel = DEFAULT_KERNELS[0].replace(scale=jnp.asarray(0.75, dtype))
     reg = jnp.asarray(DEFAULT_REG, dtype)
 
-    def iterate(metric: Array, _: None) -> tuple[Array, Array]:
+    def iterate(metric: Array, step: None) -> tuple[Array, Array]:
         points, stretch = stretched(z[rows], metric)
         variable = variable_of(kernel, points)
         gx = plan(variable, reg, Work(inverse=True), centering=Centering(centered=False))

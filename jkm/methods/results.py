@@ -33,7 +33,7 @@ class Result(Record):
         status = first(self.status, unless(all_finite(values), blame))
         marked = poison(values, status, inputs)
         leaves = [old if new is None else new for old, new in zip(leaves, marked, strict=True)]
-        return structure.unflatten(leaves).replace(status=status)
+        return jax.tree.unflatten(structure, leaves).replace(status=status)
 
     def delivered(self: R, *schemas: Schema) -> R:
         """Raise a concrete failure. Otherwise give the functions, in order, their schemas."""

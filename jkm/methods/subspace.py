@@ -46,7 +46,7 @@ class Subspace(Result):
 
 
 @compiled
-def project(x: Array, mean: Array, projection: Array) -> tuple[Array, Array]:
+def project(x: Array, mean: Array | float, projection: Array) -> tuple[Array, Array]:
     """Return `(x - mean) @ projection`, which is NaN in bad rows, and a status."""
     rows = jnp.where(jnp.isfinite(x).all(axis=1, keepdims=True), 1, jnp.nan).astype(x.dtype)
     return rows * ((x - mean) @ projection), unless(all_finite(x), Status.NONFINITE_X)

@@ -66,7 +66,7 @@ def tune(
 
     def scaled(logs: dict[int, Array]) -> Any:
         moved = {i: leaf * jnp.exp(logs[i]) for i, leaf in free.items()}
-        return structure.unflatten([moved.get(i, leaf) for i, leaf in enumerate(leaves)])
+        return jax.tree.unflatten(structure, [moved.get(i, leaf) for i, leaf in enumerate(leaves)])
 
     @jax.jit
     def objective(logs: dict[int, Array]) -> Array:

@@ -69,7 +69,7 @@ def _whitened_axes(
 
 def _iterate(smoothers: list[Smoother], count: int) -> Canonical:
     gram, views = smoothers[0].gram, len(smoothers)
-    noise = sum(safe_divide(s.gram.rounding(), s.shift) for s in smoothers) / 16
+    noise = jnp.array([safe_divide(s.gram.rounding(), s.shift) for s in smoothers]).sum() / 16
     floor = lax.stop_gradient(noise + 16 * epsilon(gram.sample.dtype))
     if any(getattr(s.gram, "sketch", None) is not None for s in smoothers):
         floor += gram.tol / 16  # An iterative smoother's error does not shrink with the eigenvalue.

@@ -25,17 +25,17 @@ REFINEMENTS = 2
 class Landmarks(NamedTuple):
     """The points Z and the factor L of their Gram matrix, with `Φ = k(x, Z) L⁻ᵀ`.
 
-    Only the first `count` are in use. Beyond them L is the identity and Φ is zero.
+    Only the first `rank` are in use. Beyond them L is the identity and Φ is zero.
     """
 
     points: Array
     lower: Array
-    count: Array
+    rank: Array
 
     @property
     def used(self) -> Array:
         """The mask of the landmarks in use."""
-        return jnp.arange(len(self.lower)) < self.count
+        return jnp.arange(len(self.lower)) < self.rank
 
 
 @jax.custom_jvp
@@ -82,7 +82,7 @@ class LowRank(Gram):
     @property
     def rank(self) -> Array:
         width = jnp.asarray(self.factor.shape[1], jnp.int32)
-        return width if self.landmarks is None else self.landmarks.count
+        return width if self.landmarks is None else self.landmarks.rank
 
     @property
     def discarded(self) -> Array:

@@ -6,7 +6,7 @@ the whole matrix is cheaper. Traced data are planned from their shapes and `max_
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -25,6 +25,8 @@ from jkm.operators.dense import ROWS_PER_ITERATION, Dense
 from jkm.operators.factors import Progress, centered_trace_bound, finish, on_landmarks, pivoted
 from jkm.operators.lowrank import LowRank
 from jkm.operators.streamed import IterativeSmoother, Streamed
+
+G = TypeVar("G", bound=Gram)
 
 # Up to this many rows the whole matrix is faster than any attempt at a factor. With more
 # than a few columns the rank is rarely low enough to pay below four times as many.
@@ -89,7 +91,7 @@ def plan(
         raise JKMError("`rank`, `landmarks` and `max_rank` exclude each other. Pass only one.")
     tol = as_numbers("tol", default_tol(sample.dtype) if tol is None else tol, sample.dtype)
     limit = reg is not None and not is_traced(reg) and not np.any(reg)
-    request, target = _request(sample, centering, reg, tol, status, np.array(tighten, tol.dtype))
+    request, target = _request(sample, centering, reg, tol, status, tighten)
 
     if landmarks is not None:
         points = read_like("landmarks", landmarks, variable.schema, sample.points.dtype)
@@ -236,7 +238,7 @@ def _request(
     reg: Array | None,
     tol: Array,
     status: Array | None,
-    tighten: Array,
+    tighten: float,
 ) -> tuple[Request, Array]:
     """Check the settings, and return them with the mean residual that a factor has to reach."""
     valid = True if reg is None else ((reg >= 0) & jnp.isfinite(reg)).all()
@@ -255,20 +257,22 @@ def _request(
     return Request(sample, centering, reg, tol, status), target
 
 
-def _common(request: Request, limit: bool, *statuses: Array) -> tuple[Any, ...]:
-    return request.sample, request.centering, request.tol, first(request.status, *statuses), limit
+def _build(form: type[G], request: Request, limit: bool, *fields: Any, **flags: bool) -> G:
+    return form(
+        request.sample, request.centering, request.tol, request.status, limit, *fields, **flags
+    )
 
 
 def _from_features(request: Request, *, limit: bool) -> Gram:
-    return LowRank(*_common(request, limit), request.sample.features)
+    return _build(LowRank, request, limit, request.sample.features)
 
 
 def _streamed(request: Request, sketch: Array | None) -> Gram:
-    return Streamed(*_common(request, False), sketch)
+    return _build(Streamed, request, False, sketch)
 
 
 def _dense(request: Request, sketch: Array | None, *, limit: bool) -> Gram:
-    return Dense(*_common(request, limit), sketch, _whole_matrix(request.sample))
+    return _build(Dense, request, limit, sketch, _whole_matrix(request.sample))
 
 
 @compiled
@@ -284,15 +288,15 @@ def _low_rank(
     factor, landmarks, status = finish(request.sample, state, width)
     left = PartialCholesky.truncate(state, width).significant(request.sample.diagonal).mean()
     enough = unless(nystrom | (left <= target), Status.RANK_EXCEEDED)
-    return LowRank(
-        *_common(request, limit, status, enough), factor, landmarks, target, nystrom=nystrom
-    )
+    request = request._replace(status=first(request.status, status, enough))
+    return _build(LowRank, request, limit, factor, landmarks, target, nystrom=nystrom)
 
 
 @compiled
 def _on_landmarks(request: Request, points: Array, draws: Array, *, limit: bool) -> Gram:
     factor, landmarks, status = on_landmarks(request.sample, points, draws)
-    return LowRank(*_common(request, limit, status), factor, landmarks, nystrom=True)
+    request = request._replace(status=first(request.status, status))
+    return _build(LowRank, request, limit, factor, landmarks, nystrom=True)
 
 
 def rough_solver(
@@ -302,7 +306,7 @@ def rough_solver(
     zero = jnp.zeros((), sample.dtype)
     state, _ = pivoted(sample, None, zero, draws, width=_sketch_width(sample.n))
     request = Request(sample, centering, None, zero + ROUGH_TOL, sample.status)
-    gram = Dense(*_common(request, False), state.factor, _whole_matrix(sample))
+    gram = _build(Dense, request, False, state.factor, _whole_matrix(sample))
     return gram, lambda reg: IterativeSmoother.of(gram, reg, ROUGH_ITERATIONS, rescued=False)
 
 

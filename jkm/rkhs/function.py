@@ -120,9 +120,8 @@ class RKHSFunction(Record):
         f, g = self._checked(), other._checked()
         if _space(f) != _space(g):
             raise JKMError(Status.DIFFERENT_KERNELS.message)
-        if f.coefficients.shape[1:] != g.coefficients.shape[1:]:
-            if f.coefficients.ndim == g.coefficients.ndim:
-                raise JKMError("The functions have different numbers of columns. Pick with `f[j]`.")
+        if len({h.coefficients.shape[1] for h in (f, g) if h.coefficients.ndim == 2}) > 1:
+            raise JKMError("The functions have different numbers of columns. Pick with `f[j]`.")
         return f.replace(schema=None), g.replace(schema=None)
 
     def unchecked(self, points: Array) -> Array:
