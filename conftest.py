@@ -5,6 +5,9 @@ import pytest
 
 import jkm
 
+# The suite's time is compilation, and its arrays are small.
+jax.config.update("jax_disable_most_optimizations", True)
+
 
 @pytest.fixture(autouse=True)
 def _names_for_doctests(doctest_namespace):

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jkm.base.precision import epsilon
 from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.kernels.distances import of_squared_distances
 from jkm.linalg.eigen import probes
@@ -39,7 +40,10 @@ def median_distance(x: Array, order: Array) -> Array:
     rows = lax.stop_gradient(x)
     # In units of the root mean square length, no distance is large enough to cancel badly.
     inverse = safe_divide(1.0, safe_sqrt(jnp.square(rows).sum(axis=1).mean()))
-    i, j = jnp.divmod(middle_positions(of_squared_distances(rows, rows, inverse)), len(x))
+    squares = of_squared_distances(rows, rows, inverse)
+    # The compiler may round two copies of one row differently.
+    distinct = squares > (64 * epsilon(x.dtype)) ** 2
+    i, j = jnp.divmod(middle_positions(jnp.where(distinct, squares, 0)), len(x))
     return safe_divide(safe_sqrt(jnp.square((x[i] - x[j]) * inverse).sum(axis=1)).mean(), inverse)
 
 

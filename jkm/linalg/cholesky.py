@@ -1,4 +1,4 @@
-"""Cholesky factors: full ones, and partial ones that pivot in blocks."""
+"""The partial Cholesky factor, which pivots in blocks."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,33 +7,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jkm.base.precision import epsilon
+from jkm.linalg.direct import invert_lower
 
 # Pivots added by one matrix product, and the candidates that they are chosen from.
 BLOCK = 32
 CANDIDATES = 2 * BLOCK
 # A residual below this many roundings of its diagonal entry is noise.
 NOISE = 8
-
-
-def shifted_cholesky(matrix: Array, shift: Array | float) -> Array:
-    """Return the lower factor of `matrix + shift·I`, which is NaN unless that is positive."""
-    shifted = matrix + shift * jnp.eye(len(matrix), dtype=matrix.dtype)
-    return lax.linalg.cholesky(shifted, symmetrize_input=False)
-
-
-def solve_lower(lower: Array, b: Array, transpose: bool = False) -> Array:
-    """Return `L⁻¹b`, or `L⁻ᵀb`."""
-    return lax.linalg.triangular_solve(lower, b, left_side=True, lower=True, transpose_a=transpose)
-
-
-def solve_cholesky(lower: Array, b: Array) -> Array:
-    """Return `(LLᵀ)⁻¹b`."""
-    return solve_lower(lower, solve_lower(lower, b), transpose=True)
-
-
-def invert_lower(lower: Array) -> Array:
-    """Return `L⁻¹`. For a tall operand, a product with it is twice as fast as a solve."""
-    return solve_lower(lower, jnp.eye(len(lower), dtype=lower.dtype))
 
 
 class PartialCholesky(NamedTuple):

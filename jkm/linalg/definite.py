@@ -6,7 +6,7 @@ from jax.tree_util import Partial
 
 from jkm.base.precision import default_tol
 from jkm.base.status import all_finite
-from jkm.linalg.cholesky import shifted_cholesky
+from jkm.linalg.direct import shifted_cholesky
 from jkm.linalg.eigen import Pencil, ritz_pairs
 
 # Above this size a Cholesky factor would cost more than the method that the check guards.

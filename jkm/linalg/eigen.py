@@ -12,6 +12,7 @@ from jax.tree_util import Partial
 from jkm.base.precision import epsilon, precise
 from jkm.base.tracing import safe_divide, safe_sqrt, undifferentiable
 from jkm.linalg.cg import Linear, column_norms, conjugate_gradients, identity
+from jkm.linalg.direct import eigh
 
 # Up to this size a full decomposition is faster than the iteration.
 DIRECT_SIZE = 256
@@ -73,7 +74,7 @@ def _top_eigenpairs(pencil: Pencil, size: int, count: int) -> tuple[Array, Array
 
 
 def _descending(matrix: Array, count: int) -> tuple[Array, Array]:
-    values, vectors = jnp.linalg.eigh(matrix)
+    values, vectors = eigh((matrix + matrix.T) / 2)
     return values[::-1][:count], vectors[:, ::-1][:, :count]
 
 
@@ -81,7 +82,7 @@ def _decompose(pencil: Pencil, size: int, count: int) -> tuple[Array, Array]:
     eye = jnp.eye(size, dtype=pencil.floor.dtype)
     if pencil.b is None:
         return _descending(pencil.a(eye), count)
-    weights, axes = jnp.linalg.eigh(pencil.b(eye))
+    weights, axes = eigh(pencil.b(eye))
     root = axes * safe_sqrt(weights)
     image = pencil.a(root)
     values, vectors = _descending(root.T @ image, count)
@@ -104,12 +105,19 @@ def ritz_pairs(pencil: Pencil, size: int, count: int, steps: int) -> tuple[Array
     block = 8 * (count // 8 + 1)  # A product costs the same for up to eight columns.
     keep = 2 * block + SPARE_VECTORS
 
+    def allowed(values: Array) -> Array:
+        return pencil.tol * jnp.abs(values[:count]) + pencil.floor
+
     def step(state: _Ritz) -> _Ritz:
         # Orthogonalised once already, but one pass leaves a small residual far from orthogonal.
         new = state.search - state.vectors @ (state.weighted.T @ state.search)
-        new = safe_divide(new, column_norms(new))
+        lengths = column_norms(new)
+        new = safe_divide(new, lengths)
         weighted = pencil.metric(new)
-        weights, axes = jnp.linalg.eigh(new.T @ weighted)
+        # What is left of a residual may lie where B is nearly zero, and there it does no harm.
+        harm = lengths * safe_sqrt((new * weighted).sum(axis=0))
+        harmless = (state.step > 0) & (harm[:count] <= allowed(state.values)).all()
+        weights, axes = eigh(new.T @ weighted)
         independent = weights > epsilon(dtype) ** 0.5 * weights[-1]
         axes = safe_divide(axes, safe_sqrt(weights) * independent)
         new, weighted = new @ axes, weighted @ axes
@@ -123,8 +131,7 @@ def ritz_pairs(pencil: Pencil, size: int, count: int, steps: int) -> tuple[Array
         # The residual's part inside the basis is the error of inexact products, and stays.
         residual = (images - vectors * values)[:, :block]
         residual -= vectors @ (weighted.T @ residual)
-        allowed = (pencil.tol * jnp.abs(values) + pencil.floor) * column_norms(vectors)
-        pending = (column_norms(residual) > allowed[:block])[:count].any()
+        pending = (column_norms(residual[:, :count]) > allowed(values)).any() & ~harmless
         return _Ritz(values, vectors, weighted, images, residual, pending, state.step + 1)
 
     search = probes(size, block, dtype)
@@ -134,7 +141,11 @@ def ritz_pairs(pencil: Pencil, size: int, count: int, steps: int) -> tuple[Array
     zero = jnp.zeros((size, keep), dtype)
     start = _Ritz(zero[0], zero, zero, zero, search, jnp.asarray(True), jnp.zeros((), jnp.int32))
     end = lax.while_loop(lambda state: state.pending & (state.step < steps), step, start)
-    return end.values[:count], end.vectors[:, :count], ~end.pending
+    values = end.values[:count]
+    vectors = (
+        end.vectors[:, :count] if pencil.b is None else safe_divide(end.images[:, :count], values)
+    )
+    return values, vectors, ~end.pending
 
 
 @_top_eigenpairs.defjvp

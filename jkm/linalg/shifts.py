@@ -8,10 +8,13 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jkm.linalg.direct import eigh, unbatched
+
 # Rows eliminated in one step of the loop. Unrolling keeps the running sums in registers.
 UNROLL = 4
 
 
+@unbatched
 def _by_reflections(matrix: Array) -> tuple[Array, Array, Array]:
     packed, diagonal, below, scales = lax.linalg.tridiagonal(matrix, lower=True)
     inner = lax.linalg.householder_product(packed[1:, :-1], scales)
@@ -19,7 +22,7 @@ def _by_reflections(matrix: Array) -> tuple[Array, Array, Array]:
 
 
 def _by_eigenvectors(matrix: Array) -> tuple[Array, Array, Array]:
-    values, vectors = jnp.linalg.eigh(matrix)
+    values, vectors = eigh(matrix)
     return vectors.T, values, jnp.zeros_like(values[1:])
 
 

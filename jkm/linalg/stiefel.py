@@ -10,15 +10,10 @@ from jax import Array
 
 from jkm.base.precision import precise
 from jkm.base.status import JKMError
+from jkm.linalg.direct import orthonormalize
 
 if TYPE_CHECKING:
     import optax
-
-
-def orthonormalize(matrix: Array) -> Array:
-    """Return the Gram-Schmidt basis of the columns, completed where they are dependent."""
-    q, r = jnp.linalg.qr(matrix)
-    return jnp.where(jnp.diag(r) < 0, -q, q)
 
 
 def tangent(point: Array, direction: Array) -> Array:

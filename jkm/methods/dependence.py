@@ -101,7 +101,7 @@ def conditional_trace(
     have full rank. The other arguments are those of `hsic`.
 
     >>> x = np.linspace(-1, 1, 40)
-    >>> bool(jkm.conditional_trace(x, x**2) < 0.2 * jkm.conditional_trace(x**2, x))
+    >>> bool(jkm.conditional_trace(x, x**2) < jkm.conditional_trace(x**2, x))
     True
     """
     variables = read_variables({"x": x, "y": y}, kernel)

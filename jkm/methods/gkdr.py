@@ -14,9 +14,8 @@ from jkm.base.tracing import safe_divide
 from jkm.kernels.base import Kernel
 from jkm.kernels.radial import Gaussian
 from jkm.kernels.samples import Kernels
-from jkm.linalg.cholesky import shifted_cholesky
+from jkm.linalg.direct import orthonormalize, shifted_cholesky
 from jkm.linalg.eigen import top_of_matrix
-from jkm.linalg.stiefel import orthonormalize
 from jkm.linalg.tiles import split
 from jkm.methods.subspace import Columns, Subspace, read_reduction, variable_of
 from jkm.operators.base import Centering, Gram, Smoother

@@ -13,9 +13,8 @@ from jkm.kernels.base import Kernel
 from jkm.kernels.dot import Linear
 from jkm.kernels.radial import Radial
 from jkm.kernels.samples import Sample
-from jkm.linalg.cholesky import shifted_cholesky, solve_cholesky
 from jkm.linalg.descent import Descent, descend
-from jkm.linalg.stiefel import orthonormalize
+from jkm.linalg.direct import eigh, orthonormalize, qr, shifted_cholesky, solve_cholesky
 from jkm.methods.gkdr import DEFAULT_KERNELS, DEFAULT_REG, gradient_outer_product, stretched
 from jkm.methods.subspace import Columns, variable_of
 from jkm.operators.base import Centering
@@ -114,7 +113,7 @@ def find_axes(
         starts = _default_starts(search, features, shuffled, dim)
     else:
         start = safe_divide(search.init, search.columns.inverse[:, None])
-        lengths = jnp.abs(jnp.diag(jnp.linalg.qr(start / jnp.linalg.norm(start, axis=0), mode="r")))
+        lengths = jnp.abs(jnp.diag(qr(start / jnp.linalg.norm(start, axis=0))[1]))
         status = first(status, unless(lengths.min() > 8 * epsilon(z.dtype), Status.BAD_INIT))
         starts = start[None]
     if restarts:
@@ -223,4 +222,4 @@ def _default_starts(search: Search, features: Array, shuffled: Array, dim: int) 
     lower = shifted_cholesky(covariance, 1e-3 * jnp.diag(covariance).mean() + epsilon(dtype))
     slopes = solve_cholesky(lower, z.T @ features)
     matrices = jnp.stack([outers[0], outers[-1], slopes @ slopes.T])
-    return jnp.linalg.eigh(matrices)[1][:, :, : -dim - 1 : -1]
+    return jax.vmap(eigh)(matrices)[1][:, :, : -dim - 1 : -1]

@@ -16,7 +16,7 @@ from jkm.kernels.bandwidth import standardize
 from jkm.kernels.base import Kernel
 from jkm.kernels.custom import as_kernel
 from jkm.kernels.samples import Kernels, Variable, make_sample, read_variables
-from jkm.linalg.stiefel import orthonormalize
+from jkm.linalg.direct import orthonormalize
 from jkm.methods.results import Result, orientation
 
 

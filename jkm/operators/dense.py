@@ -11,7 +11,7 @@ from jkm.base.precision import precise
 from jkm.base.status import Status, all_finite, first, unless
 from jkm.base.tracing import only_if
 from jkm.kernels.samples import Sample
-from jkm.linalg.cholesky import shifted_cholesky, solve_cholesky
+from jkm.linalg.direct import eigh, shifted_cholesky, solve_cholesky
 from jkm.linalg.eigen import probes
 from jkm.linalg.shifts import shifted_inverses
 from jkm.linalg.spectral import PSEUDO_INVERSE, Spectrum
@@ -87,7 +87,7 @@ class Dense(Streamed):
     def spectrum(self) -> Spectrum:
         """Return all eigenpairs."""
         matrix = self.dense()
-        values, vectors = jnp.linalg.eigh(lax.stop_gradient(matrix), symmetrize_input=False)
+        values, vectors = eigh(lax.stop_gradient(matrix))
         return Spectrum(matrix, jnp.where(values <= self.least_shift(), 0, values), vectors)
 
     def spectral(self, function: Partial, b: Array) -> Expansion:

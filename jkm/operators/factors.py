@@ -10,7 +10,8 @@ from jax import Array, lax
 from jkm.base.precision import compiled, default_tol, epsilon
 from jkm.base.status import Status, all_finite, first, unless
 from jkm.kernels.samples import Sample
-from jkm.linalg.cholesky import BLOCK, PartialCholesky, extend, invert_lower, shifted_cholesky
+from jkm.linalg.cholesky import BLOCK, PartialCholesky, extend
+from jkm.linalg.direct import eigh, invert_lower, shifted_cholesky
 from jkm.operators.base import Centering
 from jkm.operators.lowrank import Landmarks, LowRank, differentiable
 
@@ -102,7 +103,7 @@ def leading_features(sample: Sample, count: int, draws: Array) -> tuple[Array, A
     state, progress = pivoted(sample, None, zero, draws, width=2 * count + 2 * BLOCK)
     root = Centering()(state.factor)
     covariance = root.T @ root
-    _, axes = jnp.linalg.eigh(covariance)
+    _, axes = eigh(covariance)
     return root @ axes[:, -count:], jnp.trace(covariance) / sample.n + progress.residual
 
 

@@ -11,7 +11,14 @@ from jkm.base.precision import RESOLUTION, epsilon, precise
 from jkm.base.status import Status, all_finite, first, unless
 from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.kernels.samples import Sample
-from jkm.linalg.cholesky import invert_lower, shifted_cholesky, solve_lower
+from jkm.linalg.direct import (
+    eigh,
+    invert_lower,
+    lower_half,
+    right_singular,
+    shifted_cholesky,
+    solve_lower,
+)
 from jkm.linalg.eigen import top_of_matrix
 from jkm.linalg.spectral import PSEUDO_INVERSE_ROOT, Spectrum
 from jkm.linalg.tiles import inner_products
@@ -57,8 +64,7 @@ def _differentiable_jvp(primals: Any, tangents: Any) -> Any:
         blocks, (sample, landmarks.points), (tangents[0], tangents[2].points)
     )
     inverse = invert_lower(landmarks.lower) * landmarks.used[:, None]
-    whitened = inverse @ d_inner @ inverse.T
-    half = jnp.tril(whitened) - jnp.diag(jnp.diag(whitened)) / 2  # L⁻¹ dL
+    half = lower_half(inverse @ d_inner @ inverse.T)  # L⁻¹ dL
     d_landmarks = tangents[2]._replace(lower=landmarks.lower @ half)
     return (factor, landmarks), (d_outer @ inverse.T - factor @ half.T, d_landmarks)
 
@@ -129,11 +135,11 @@ class LowRank(Gram):
         """Return the eigenpairs of the covariance."""
         covariance = self.covariance() if covariance is None else covariance
         if self.landmarks is not None:
-            values, vectors = jnp.linalg.eigh(lax.stop_gradient(covariance))
+            values, vectors = eigh(lax.stop_gradient(covariance))
             return Spectrum(covariance, jnp.where(values <= self.rounding(), 0, values), vectors)
         # Raw features differ in scale by more than their squares can resolve.
         root, factor = lax.stop_gradient((self.root, self.centering.weigh(self.factor)))
-        _, singular, axes = jnp.linalg.svd(jnp.linalg.qr(root, mode="r"))
+        singular, axes = right_singular(root)
         noise = RESOLUTION * singular[0] + jnp.abs(axes) @ jnp.linalg.norm(factor, axis=0)
         zero = singular <= epsilon(root.dtype) * noise
         return Spectrum(covariance, jnp.where(zero, 0, singular**2), axes.T)

@@ -7,7 +7,7 @@ from jkm.base.precision import epsilon
 from jkm.base.records import static
 from jkm.base.status import Status
 from jkm.linalg.cg import conjugate_gradients
-from jkm.linalg.cholesky import invert_lower, shifted_cholesky
+from jkm.linalg.direct import invert_lower, shifted_cholesky
 from jkm.linalg.tiles import inner_products, matmul, tiled_product
 from jkm.operators.base import Gram, Smoother
 

@@ -100,7 +100,7 @@ class RKHSFunction(Record):
     def _checked(self) -> "RKHSFunction":
         """Convert and check a function that the user built from its parts."""
         if self.schema is not None:
-            if self.coefficients.ndim > 2 or jnp.ndim(self.points) > 2:
+            if self.coefficients.ndim > 2 or getattr(self.points, "ndim", 2) > 2:
                 raise JKMError("This is a batch of fits. Call it under `jax.vmap`, or pick one.")
             return self
         ((sample, schema),) = read_variables({"x": self.points}, self.kernel, least_rows=1)

@@ -1,0 +1,125 @@
+"""Direct factorisations and triangular solves. Every LAPACK call of the library is made here.
+
+On a CPU, jaxlib 0.10 spreads a batched call over its thread pool and blocks a thread of that pool
+while it waits. Two such calls at once hang a two-core machine, so a batch runs as a loop instead.
+That has no reverse-mode rule, which is why the derivatives are written out.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jkm.base.precision import precise
+
+T = TypeVar("T")
+
+
+def unbatched(function: Callable[..., T]) -> Callable[..., T]:
+    """Make `vmap` loop over `function` on a CPU. The result has no derivative."""
+    wrapped = jax.custom_batching.custom_vmap(function)
+
+    @wrapped.def_vmap
+    def loop(size: int, batched: list[bool], *args: Array) -> tuple[T, Any]:
+        def one(i: Array) -> T:
+            return wrapped(*(a[i] if b else a for a, b in zip(args, batched, strict=True)))
+
+        together = jax.vmap(function, [0 if b else None for b in batched])
+        out = lax.platform_dependent(
+            cpu=lambda: lax.map(one, jnp.arange(size)), default=lambda: together(*args)
+        )
+        return out, jax.tree.map(lambda _: True, out)
+
+    return jax.jit(lambda *args: wrapped(*lax.stop_gradient(args)))
+
+
+# Eigenvalues ascend. The matrix must be symmetric to rounding.
+eigh = unbatched(lambda matrix: tuple(jnp.linalg.eigh(matrix, symmetrize_input=False)))
+qr = unbatched(lambda tall: tuple(jnp.linalg.qr(tall)))
+# The singular values, descending, and the right singular vectors as rows.
+right_singular = unbatched(lambda tall: jnp.linalg.svd(jnp.linalg.qr(tall, mode="r"))[1:])
+_cholesky = unbatched(functools.partial(lax.linalg.cholesky, symmetrize_input=False))
+
+
+def _substitution(transpose: bool) -> Callable[[Array, Array], Array]:
+    options = {"left_side": True, "lower": True, "transpose_a": transpose}
+    each = unbatched(functools.partial(lax.linalg.triangular_solve, **options))
+    solve = jax.custom_batching.custom_vmap(lambda lower, b: each(lower, b))
+
+    @solve.def_vmap
+    def widen(size: int, batched: list[bool], lower: Array, b: Array) -> tuple[Array, bool]:
+        if batched[0]:
+            return jax.vmap(each, (0, 0 if batched[1] else None))(lower, b), True
+        # One triangle serves the whole batch as further columns.
+        wide = solve(lower, b.swapaxes(0, 1).reshape(len(lower), -1))
+        return wide.reshape(len(lower), size, -1).swapaxes(0, 1), True
+
+    return solve
+
+
+_SUBSTITUTIONS = {transpose: _substitution(transpose) for transpose in (False, True)}
+
+
+@functools.partial(jax.jit, static_argnames="transpose")
+@precise
+def solve_lower(lower: Array, b: Array, transpose: bool = False) -> Array:
+    """Return `L⁻¹b`, or `L⁻ᵀb`."""
+    return lax.custom_linear_solve(
+        lambda v: (jnp.tril(lower).T if transpose else jnp.tril(lower)) @ v,
+        b,
+        lambda _, b: _SUBSTITUTIONS[transpose](lower, b),
+        lambda _, b: _SUBSTITUTIONS[not transpose](lower, b),
+    )
+
+
+def solve_cholesky(lower: Array, b: Array) -> Array:
+    """Return `(LLᵀ)⁻¹b`."""
+    return solve_lower(lower, solve_lower(lower, b), transpose=True)
+
+
+def invert_lower(lower: Array) -> Array:
+    """Return `L⁻¹`. For a tall operand, a product with it is twice as fast as a solve."""
+    return solve_lower(lower, jnp.eye(len(lower), dtype=lower.dtype))
+
+
+def lower_half(symmetric: Array) -> Array:
+    """Return the lower triangle H with `H + Hᵀ = symmetric`."""
+    return jnp.tril(symmetric) - jnp.diag(jnp.diag(symmetric)) / 2
+
+
+@jax.custom_jvp
+def cholesky(matrix: Array) -> Array:
+    """Return the lower factor, which is NaN unless the matrix is positive definite."""
+    return _cholesky(matrix)
+
+
+@cholesky.defjvp
+@precise
+def _cholesky_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    lower = cholesky(*primals)
+    inverse = invert_lower(lower)
+    return lower, lower @ lower_half(inverse @ tangents[0] @ inverse.T)
+
+
+def shifted_cholesky(matrix: Array, shift: Array | float) -> Array:
+    """Return the lower factor of `matrix + shift·I`."""
+    return cholesky(matrix + shift * jnp.eye(len(matrix), dtype=matrix.dtype))
+
+
+@jax.custom_jvp
+def orthonormalize(tall: Array) -> Array:
+    """Return the Gram-Schmidt basis of the columns, completed where they are dependent."""
+    q, r = qr(tall)
+    return jnp.where(jnp.diag(r) < 0, -q, q)
+
+
+@orthonormalize.defjvp
+@precise
+def _orthonormalize_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    q = orthonormalize(*primals)
+    moved = tangents[0] @ invert_lower(primals[0].T @ q).T
+    inside = q.T @ moved
+    return q, moved - q @ lower_half(inside + inside.T).T

@@ -1,0 +1,71 @@
+import jax
+import numpy as np
+import pytest
+
+import jkm
+from jkm.kernels.samples import read_variables
+from jkm.operators import dense, planner
+from jkm.operators.planner import Work, plan
+from tests import reference as ref
+from tests.support import N, assert_close, draw
+
+
+def test_the_form_fixture_gives_the_form_that_it_names(form, request):
+    (variable,) = read_variables({"x": draw()[0]}, None)
+    gram = plan(variable, np.array(1e-3), Work(solves=1), **form)
+    found = type(gram).__name__, type(gram.smoother(np.array(1e-3))).__name__
+    expected = {
+        "dense": ("Dense", "CholeskySmoother"),
+        "iterative": ("Dense", "IterativeSmoother"),
+        "streamed": ("Streamed", "IterativeSmoother"),
+        "lowrank": ("LowRank", "LowRankSmoother"),
+    }
+    assert found == expected[request.node.callspec.params["form"]]
+
+
+def test_the_factor_is_within_tol_and_its_rank_serves_as_max_rank():
+    x, y = draw(1200)
+    (variable,) = read_variables({"x": x}, None)
+    gram = plan(variable, np.array(1e-3), Work(solves=1), tol=1e-4)
+    k = ref.gaussian(x, x, gram.sample.kernel.bandwidth)
+    assert np.linalg.norm(k - gram.factor @ gram.factor.T, 2) <= 1e-4 * 1200 * 1e-3
+    fit = jkm.ridge(x, y, reg=1e-3)
+    traced = jax.jit(lambda x: jkm.ridge(x, y, reg=1e-3, max_rank=int(fit.rank)))(x)
+    assert_close(jkm.check(traced).predict(x), fit.predict(x), 1e-8)
+
+
+def test_max_rank_keeps_a_traced_gradient_linear_in_n():
+    x = jax.ShapeDtypeStruct((200_000, 1), np.float64)
+    loss = jax.grad(lambda x: jkm.ridge(x, x, reg=1e-3, max_rank=32).intercept[0])
+    assert jax.jit(loss).lower(x).compile().memory_analysis().temp_size_in_bytes < 2**30
+
+
+@pytest.mark.parametrize("form", ["iterative"], indirect=True)
+def test_a_stalled_iteration_falls_back_on_cholesky(form, monkeypatch):
+    monkeypatch.setattr(dense, "ROWS_PER_ITERATION", N // 2)
+    x, y = (a[1:] for a in draw())
+    k = ref.gaussian(x, x, 1.0)
+    fit = jkm.ridge(x, y, kernel=jkm.Gaussian(1.0), reg=1e-8)
+    assert_close(fit.predict(x), ref.predict(k, k, y, 1e-8), 1e-6)
+
+
+def test_a_factorisation_that_cannot_fit_is_refused(monkeypatch):
+    monkeypatch.setattr(planner, "FACTORED_BYTES", 1000)
+    x = np.random.default_rng(0).normal(size=(1100, 10))
+    with pytest.raises(jkm.JKMError, match="rank="):
+        jkm.ridge_path(x, x[:, 0], [1e-3])
+
+
+def test_new_settings_of_one_shape_do_not_compile_again():
+    x, y = draw(50)
+    compilations = []
+
+    def listen(event, duration, **_):
+        compilations.extend([event] * event.endswith("backend_compile_duration"))
+
+    jkm.ridge(x, y, kernel=jkm.Gaussian(1.0), reg=1e-3).predict(x)
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    for value in (2, 0.5, np.float32(3)):
+        jkm.ridge(x, y, kernel=jkm.Gaussian(value), reg=value / 100).predict(x)
+    jax.monitoring.unregister_event_duration_listener(listen)
+    assert not compilations
