@@ -77,10 +77,17 @@ def descend(
         stalled = jnp.abs(state.previous - value) <= noise
         converged = (slope <= tolerance) | (stalled & (slope <= noise ** (1 / 3)))
         running = ~converged & ~stalled & jnp.isfinite(value + slope) & (state.step < steps)
+        running &= state.running
+
+        # Under `vmap` a cell that has stopped sees a flat objective, so its line search ends at once.
+        def gated(params: Any) -> Array:
+            params = optax.tree.where(running, params, lax.stop_gradient(params))
+            return jnp.where(running, objective(params), 0)
 
         def advance() -> tuple[Any, Any]:
+            level, grad = jax.tree.map(lambda a: jnp.where(running, a, 0), (value, gradient))
             updates, memory = optimizer.update(
-                gradient, state.memory, state.params, value=value, grad=gradient, value_fn=objective
+                grad, state.memory, state.params, value=level, grad=grad, value_fn=gated
             )
             return optax.apply_updates(state.params, updates), optax.tree.cast_like(
                 memory, state.memory

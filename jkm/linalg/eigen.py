@@ -105,6 +105,9 @@ def ritz_pairs(pencil: Pencil, size: int, count: int, steps: int) -> tuple[Array
     block = 8 * (count // 8 + 1)  # A product costs the same for up to eight columns.
     keep = 2 * block + SPARE_VECTORS
 
+    # Directions that B weighs no more than its own error would destroy the basis's orthogonality.
+    noise = 0.0 if pencil.b is None else 16 * pencil.floor
+
     def allowed(values: Array) -> Array:
         return pencil.tol * jnp.abs(values[:count]) + pencil.floor
 
@@ -115,10 +118,10 @@ def ritz_pairs(pencil: Pencil, size: int, count: int, steps: int) -> tuple[Array
         new = safe_divide(new, lengths)
         weighted = pencil.metric(new)
         # What is left of a residual may lie where B is nearly zero, and there it does no harm.
-        harm = lengths * safe_sqrt((new * weighted).sum(axis=0))
+        harm = lengths * safe_sqrt((new * weighted).sum(axis=0) - 2 * noise)
         harmless = (state.step > 0) & (harm[:count] <= allowed(state.values)).all()
         weights, axes = eigh(new.T @ weighted)
-        independent = weights > epsilon(dtype) ** 0.5 * weights[-1]
+        independent = weights > jnp.maximum(epsilon(dtype) ** 0.5 * weights[-1], noise)
         axes = safe_divide(axes, safe_sqrt(weights) * independent)
         new, weighted = new @ axes, weighted @ axes
 

@@ -16,9 +16,10 @@ from jax.tree_util import Partial
 
 from jkm.base.precision import epsilon
 from jkm.base.tracing import safe_divide, safe_sqrt
-from jkm.linalg.eigen import Pencil, top_eigenpairs, top_of_matrix
-from jkm.operators.base import Gram, Smoother, apply
+from jkm.linalg.eigen import Pencil, probes, top_eigenpairs, top_of_matrix
+from jkm.operators.base import Gram, Smoother
 from jkm.operators.lowrank import LowRank
+from jkm.operators.streamed import IterativeSmoother
 
 
 class Canonical(NamedTuple):
@@ -56,39 +57,57 @@ def _whitened_axes(
 ) -> tuple[Array, list[Array]]:
     """Solve the problem in whitened features, where it is one symmetric matrix."""
     cross = blocks[0, 1]
-    floor = epsilon(cross.dtype) ** 1.5
     if len(widths) == 2:
-        squares, left = top_of_matrix(cross @ cross.T, count, floor)
+        squares, left = top_of_matrix(cross @ cross.T, count)
         return safe_sqrt(squares), [left, safe_divide(cross.T @ left, safe_sqrt(squares))]
     views = list(enumerate(widths))
     zeros = {(i, j): jnp.zeros((a, b), cross.dtype) for i, a in views for j, b in views}
     upper = jnp.block([[(zeros | blocks)[i, j] for j, _ in views] for i, _ in views])
-    values, vectors = top_of_matrix(upper + upper.T, count, floor**0.5)
+    values, vectors = top_of_matrix(upper + upper.T, count)
     return values / (len(widths) - 1), jnp.split(vectors, np.cumsum(widths)[:-1])
 
 
 def _iterate(smoothers: list[Smoother], count: int) -> Canonical:
+    """Solve by Lanczos, on smoothers that are scaled to a norm near 1."""
     gram, views = smoothers[0].gram, len(smoothers)
-    noise = jnp.array([safe_divide(s.gram.rounding(), s.shift) for s in smoothers]).sum() / 16
-    floor = lax.stop_gradient(noise + 16 * epsilon(gram.sample.dtype))
-    if any(getattr(s.gram, "sketch", None) is not None for s in smoothers):
-        floor += gram.tol / 16  # An iterative smoother's error does not shrink with the eigenvalue.
+    gains = lax.stop_gradient(jnp.array([_gain(smoother) for smoother in smoothers]))
+    gains = gains if views == 2 else jnp.full_like(gains, gains.max())
+    scaled = [Partial(_smooth, s, gain) for s, gain in zip(smoothers, gains, strict=True)]
+
+    rounding = jnp.array([safe_divide(s.gram.rounding(), s.shift) for s in smoothers])
+    floor = safe_divide(rounding, gains).sum() / 16 + 16 * epsilon(gains.dtype)
+    if any(isinstance(smoother, IterativeSmoother) for smoother in smoothers):
+        floor += gram.tol / 64  # The error of an inexact solve does not shrink with the eigenvalue.
+    floor = lax.stop_gradient(floor)
+
     if views == 2:
-        x, y = (Partial(apply, smoother) for smoother in smoothers)
-        squares, target = top_eigenpairs(Pencil(x, gram.tol, floor, y), gram.n, count)
-        return Canonical(safe_sqrt(squares), smoothers, [y(target), target])
-    others = Partial(
-        _sum_of_others, jnp.ones((views, views), floor.dtype) - jnp.eye(views, dtype=floor.dtype)
-    )
-    pencil = Pencil(others, gram.tol, floor, Partial(_smooth_each, smoothers))
+        pencil = Pencil(scaled[0], gram.tol, floor, scaled[1])
+        squares, target = top_eigenpairs(pencil, gram.n, count)
+        return Canonical(safe_sqrt(squares * gains.prod()), smoothers, [scaled[1](target), target])
+    others = Partial(_sum_of_others, 1 - jnp.eye(views, dtype=floor.dtype))
+    pencil = Pencil(others, gram.tol, floor, Partial(_smooth_each, scaled))
     values, targets = top_eigenpairs(pencil, views * gram.n, count)
-    return Canonical(values / (views - 1), smoothers, jnp.split(targets, views))
+    return Canonical(values * gains[0] / (views - 1), smoothers, jnp.split(targets, views))
+
+
+def _gain(smoother: Smoother) -> Array:
+    """Estimate the norm of R, from one step of the power method on G."""
+    gram = smoother.gram
+    image = gram @ probes(gram.n, 1, gram.sample.dtype)
+    norm = safe_divide(jnp.linalg.norm(gram @ image), jnp.linalg.norm(image))
+    return jnp.where(norm > gram.rounding(), norm / (norm + smoother.shift), 0)
+
+
+def _smooth(smoother: Smoother, gain: Array, b: Array) -> Array:
+    # Under a heavy penalty R is tiny, and only this form keeps its relative accuracy.
+    direct = smoother.root is not None or smoother.gram.limit
+    return safe_divide(smoother @ b if direct else smoother.gram @ smoother.solve(b), gain)
 
 
 def _sum_of_others(pattern: Array, stacked: Array) -> Array:
     return (pattern @ stacked.reshape(len(pattern), -1)).reshape(stacked.shape)
 
 
-def _smooth_each(smoothers: list[Smoother], stacked: Array) -> Array:
+def _smooth_each(smoothers: list[Partial], stacked: Array) -> Array:
     parts = jnp.split(stacked, len(smoothers))
-    return jnp.vstack([smoother @ part for smoother, part in zip(smoothers, parts, strict=True)])
+    return jnp.vstack([smooth(part) for smooth, part in zip(smoothers, parts, strict=True)])

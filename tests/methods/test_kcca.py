@@ -96,6 +96,14 @@ def test_pairs_beyond_the_rank_are_zero(form, dtype):
     assert not fit.correlations[1:].any()
 
 
+@pytest.mark.parametrize("form", ["dense", "iterative", "lowrank"], indirect=True)
+def test_a_heavy_penalty_keeps_its_small_correlations(form, float32):
+    fit = jkm.kcca(*VIEWS, n_components=2, kernel=KERNELS, reg=1e3, **form)
+    values, scores = expected(regs=(1e3, 1e3))
+    assert_close(fit.regularized_correlations, values, 1e-2)
+    assert_same_scores(fit.transform(*NEW), scores, 1e-2)
+
+
 def test_independent_wide_views_do_not_correlate_on_new_rows():
     x, y = np.random.default_rng(0).normal(size=(2, 500, 2000))
     fit = jkm.kcca(x[:100], y[:100])
