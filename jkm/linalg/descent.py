@@ -79,7 +79,7 @@ def descend(
         running = ~converged & ~stalled & jnp.isfinite(value + slope) & (state.step < steps)
         running &= state.running
 
-        # Under `vmap` a cell that has stopped sees a flat objective, so its line search ends at once.
+        # Under `vmap` a stopped cell sees a flat objective, so its line search ends at once.
         def gated(params: Any) -> Array:
             params = optax.tree.where(running, params, lax.stop_gradient(params))
             return jnp.where(running, objective(params), 0)
