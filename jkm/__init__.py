@@ -12,9 +12,13 @@ from jkm.kernels.radial import Gaussian, Laplacian, Matern
 from jkm.linalg.stiefel import stiefel
 from jkm.methods.dependence import conditional_trace, hsic
 from jkm.methods.gkdr import gkdr
+from jkm.methods.hsic_test import hsic_test, mmd_test
 from jkm.methods.kcca import kcca
 from jkm.methods.kcca_path import kcca_path
+from jkm.methods.kcca_test import kcca_test
+from jkm.methods.kci_test import kci_test
 from jkm.methods.kdr import kdr
+from jkm.methods.kica import kica
 from jkm.methods.kpca import kpca
 from jkm.methods.mmd import mmd
 from jkm.methods.ridge import ridge
@@ -42,11 +46,16 @@ __all__ = [
     "gkdr",
     "gram",
     "hsic",
+    "hsic_test",
     "kcca",
     "kcca_path",
+    "kcca_test",
+    "kci_test",
     "kdr",
+    "kica",
     "kpca",
     "mmd",
+    "mmd_test",
     "ridge",
     "ridge_path",
     "stiefel",

@@ -7,6 +7,7 @@ from jax import Array, lax
 from jkm.base.precision import epsilon
 from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.kernels.distances import of_squared_distances
+from jkm.linalg.direct import unbatched
 from jkm.linalg.eigen import probes
 from jkm.linalg.median import middle_positions
 
@@ -32,18 +33,28 @@ def ordering(standardized: Array) -> Array:
     return standardized @ probes(standardized.shape[1], 1, standardized.dtype)[:, 0]
 
 
+def spread_rows(x: Array, order: Array, most: int) -> Array:
+    """Return at most this many rows, at evenly spaced ranks of `order`."""
+    if len(x) <= most:
+        return x
+    return x[jnp.argsort(order)[np.linspace(0, len(x) - 1, most).round().astype(int)]]
+
+
+@unbatched
+def _middle_pairs(rows: Array, inverse: Array) -> tuple[Array, Array]:
+    squares = of_squared_distances(rows, rows, inverse)
+    # The compiler may round two copies of one row differently.
+    distinct = squares > (64 * epsilon(rows.dtype)) ** 2
+    return jnp.divmod(middle_positions(jnp.where(distinct, squares, 0)), len(rows))
+
+
 def median_distance(x: Array, order: Array) -> Array:
     """Return the median Euclidean distance between distinct rows, or zero if there are none."""
-    if len(x) > MEDIAN_ROWS:
-        ranks = np.linspace(0, len(x) - 1, MEDIAN_ROWS).round().astype(int)
-        x = x[jnp.argsort(order)[ranks]]
+    x = spread_rows(x, order, MEDIAN_ROWS)
     rows = lax.stop_gradient(x)
     # In units of the root mean square length, no distance is large enough to cancel badly.
     inverse = safe_divide(1.0, safe_sqrt(jnp.square(rows).sum(axis=1).mean()))
-    squares = of_squared_distances(rows, rows, inverse)
-    # The compiler may round two copies of one row differently.
-    distinct = squares > (64 * epsilon(x.dtype)) ** 2
-    i, j = jnp.divmod(middle_positions(jnp.where(distinct, squares, 0)), len(x))
+    i, j = _middle_pairs(rows, inverse)
     return safe_divide(safe_sqrt(jnp.square((x[i] - x[j]) * inverse).sum(axis=1)).mean(), inverse)
 
 

@@ -20,12 +20,16 @@ LINE_SEARCH_STEPS = 12
 
 
 class Descent(NamedTuple):
-    """The best iterate, its value, and the value at the start and after each step."""
+    """The best iterate, its value, and the value at the start and after each step.
+
+    `setting` is free for the caller to note what the descent was run with.
+    """
 
     params: Any
     value: Array
     history: Array
     converged: Array
+    setting: Array
 
 
 class _State(NamedTuple):
@@ -44,6 +48,27 @@ def default_optimizer() -> "optax.GradientTransformation":
 
     search = optax.scale_by_zoom_linesearch(LINE_SEARCH_STEPS, initial_guess_strategy="one")
     return optax.lbfgs(linesearch=search)
+
+
+def best_of(run: Callable[[Array, Array], Descent], starts: Array, steps: int) -> Descent:
+    """Call `run(start, final)` from each start, and then with `final` set from the best end.
+
+    All are steps of one loop, so that the descent compiles once.
+    """
+
+    def stage(i: Array, best: Descent) -> Descent:
+        final = i == len(starts)
+        descent = run(jnp.where(final, best.params, starts[i]), final)
+        keep = ~final & (i > 0) & ~(descent.value < best.value) & ~jnp.isnan(best.value)
+        return jax.tree.map(lambda old, new: jnp.where(keep, old, new), best, descent)
+
+    history = jnp.zeros(steps + 1, starts.dtype)
+    return lax.fori_loop(
+        0,
+        len(starts) + 1,
+        stage,
+        Descent(starts[0], history[0], history, jnp.asarray(False), history[0]),
+    )
 
 
 def descend(
@@ -100,11 +125,12 @@ def descend(
             jnp.where(better, value, state.best.value),
             state.best.history.at[state.step].set(value),
             converged,
+            state.best.setting,
         )
         return _State(params, memory, value, state.step + 1, best, running)
 
     unknown = jnp.full((), jnp.inf, jax.eval_shape(objective, start).dtype)
-    best = Descent(start, unknown, jnp.full(steps + 1, unknown), jnp.asarray(False))
+    best = Descent(start, unknown, jnp.full(steps + 1, unknown), jnp.asarray(False), unknown)
     state = _State(start, optimizer.init(start), unknown, jnp.asarray(0), best, jnp.asarray(True))
     end = lax.while_loop(lambda state: state.running, evaluate, state)
     taken = jnp.arange(steps + 1) < end.step

@@ -20,14 +20,14 @@ T = TypeVar("T")
 
 def unbatched(function: Callable[..., T]) -> Callable[..., T]:
     """Make `vmap` loop over `function` on a CPU. The result has no derivative."""
-    wrapped = jax.custom_batching.custom_vmap(function)
+    wrapped = jax.custom_batching.custom_vmap(precise(function))
 
     @wrapped.def_vmap
     def loop(size: int, batched: list[bool], *args: Array) -> tuple[T, Any]:
         def one(i: Array) -> T:
             return wrapped(*(a[i] if b else a for a, b in zip(args, batched, strict=True)))
 
-        together = jax.vmap(function, [0 if b else None for b in batched])
+        together = jax.vmap(precise(function), [0 if b else None for b in batched])
         out = lax.platform_dependent(
             cpu=lambda: lax.map(one, jnp.arange(size)), default=lambda: together(*args)
         )

@@ -16,6 +16,12 @@ if TYPE_CHECKING:
     import optax
 
 
+def random_axes(key: Array | None, count: int, rows: int, columns: int, dtype: Any) -> Array:
+    """Draw `count` points of the manifold uniformly."""
+    key = jax.random.key(0) if key is None else jax.random.fold_in(key, 1)
+    return jax.vmap(orthonormalize)(jax.random.normal(key, (count, rows, columns), dtype))
+
+
 def tangent(point: Array, direction: Array) -> Array:
     """Project `direction` on the manifold's tangent space at `point`."""
     overlap = point.T @ direction

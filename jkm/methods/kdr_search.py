@@ -13,8 +13,9 @@ from jkm.kernels.base import Kernel
 from jkm.kernels.dot import Linear
 from jkm.kernels.radial import Radial
 from jkm.kernels.samples import Sample
-from jkm.linalg.descent import Descent, descend
+from jkm.linalg.descent import Descent, best_of, descend
 from jkm.linalg.direct import eigh, orthonormalize, qr, shifted_cholesky, solve_cholesky
+from jkm.linalg.stiefel import random_axes
 from jkm.methods.gkdr import DEFAULT_KERNELS, DEFAULT_REG, gradient_outer_product, stretched
 from jkm.methods.subspace import Columns, variable_of
 from jkm.operators.base import Centering
@@ -106,7 +107,8 @@ def find_axes(
         def objective(axes: Array) -> Array:
             return jnp.log(model.unexplained(kernel, axes, landmarks))
 
-        return descend(objective, axes, optimizer, steps, tolerance, on_stiefel=True)
+        descent = descend(objective, axes, optimizer, steps, tolerance, on_stiefel=True)
+        return descent._replace(setting=width)
 
     status = search.columns.status
     if search.init is None:
@@ -116,36 +118,24 @@ def find_axes(
         lengths = jnp.abs(jnp.diag(qr(start / jnp.linalg.norm(start, axis=0))[1]))
         status = first(status, unless(lengths.min() > 8 * epsilon(z.dtype), Status.BAD_INIT))
         starts = start[None]
-    if restarts:
-        shape = restarts, z.shape[1], dim
-        key = jax.random.key(0) if search.key is None else jax.random.fold_in(search.key, 1)
-        starts = jnp.concatenate([starts, jax.random.normal(key, shape, z.dtype)])
-
     starts = jax.vmap(orthonormalize)(starts)
-    model, one = model_of(COMPARED_ROWS), jnp.ones((), z.dtype)
-    first_width = one * (WIDE if search.init is None else 1)
+    if restarts:
+        starts = jnp.concatenate(
+            [starts, random_axes(search.key, restarts, z.shape[1], dim, z.dtype)]
+        )
+    model = model_of(COMPARED_ROWS)
 
-    # The starts and the final stage are steps of one loop, so that the descent compiles once.
-    def stage(i: Array, state: tuple[Descent, Array]) -> tuple[Descent, Array]:
-        best, width = state
-        final = i == len(starts)
+    def stage(axes: Array, final: Array) -> Descent:
+        width = jnp.where(final | (search.init is not None), 1, WIDE).astype(z.dtype)
         if adaptive:
-            width = lax.cond(
-                final, lambda: model.best_width(search.kernel, best.params), lambda: width
-            )
-        else:
-            width = jnp.where(final, 1, width)
-        axes = jnp.where(final, best.params, starts[i])
-        descent = run(model, axes, width, jnp.where(final, FINAL_TOLERANCE, START_TOLERANCE))
-        keep = ~final & (i > 0) & ~(descent.value < best.value) & ~jnp.isnan(best.value)
-        return jax.tree.map(lambda old, new: jnp.where(keep, old, new), best, descent), width
+            width = lax.cond(final, lambda: model.best_width(search.kernel, axes), lambda: width)
+        return run(model, axes, width, jnp.where(final, FINAL_TOLERANCE, START_TOLERANCE))
 
-    nothing = Descent(starts[0], one, jnp.zeros(steps + 1, z.dtype), jnp.asarray(False))
-    best, width = lax.fori_loop(0, len(starts) + 1, stage, (nothing, first_width))
+    best = best_of(stage, starts, steps)
     if n > COMPARED_ROWS:
-        best = run(model_of(n), best.params, width, FINAL_TOLERANCE)
+        best = run(model_of(n), best.params, best.setting, FINAL_TOLERANCE)
     best = best._replace(value=jnp.exp(best.value), history=jnp.exp(best.history))
-    return best, widened(search.kernel, width), status
+    return best, widened(search.kernel, best.setting), status
 
 
 class _Model(NamedTuple):

@@ -17,7 +17,7 @@ from jkm.base.arguments import Numeric, as_count, as_numbers, exponential_draws,
 from jkm.base.precision import compiled, default_tol
 from jkm.base.status import JKMError, Status, first, unless
 from jkm.base.tables import Data, read_like
-from jkm.base.tracing import is_traced
+from jkm.base.tracing import is_traced, only_if
 from jkm.kernels.samples import Sample, Variable
 from jkm.linalg.cholesky import BLOCK, PartialCholesky
 from jkm.operators.base import Centering, Gram, Smoother
@@ -27,6 +27,7 @@ from jkm.operators.lowrank import LowRank
 from jkm.operators.streamed import IterativeSmoother, Streamed
 
 G = TypeVar("G", bound=Gram)
+T = TypeVar("T")
 
 # Up to this many rows the whole matrix is faster than any attempt at a factor. With more
 # than a few columns the rank is rarely low enough to pay below four times as many.
@@ -44,6 +45,8 @@ TYPICAL_ITERATIONS = 20
 # A search compares fits to two digits, and passes over those that would take longer than this.
 ROUGH_TOL = 0.02
 ROUGH_ITERATIONS = 40
+# Ranks that usually suffice without `reg`, by the number of columns.
+TRIED_RANKS = {1: 32, 2: 112}
 # Widths of a factor. Each one that a call meets is a compilation, so they are few.
 GROWN_WIDTHS = tuple(2**power for power in range(6, 15))
 FINAL_WIDTHS = tuple(sorted({16, 32, *GROWN_WIDTHS, *(3 * w // 2 for w in GROWN_WIDTHS[1:])}))
@@ -114,6 +117,33 @@ def plan_each(
         variables, regs or [None] * len(variables), _spread(options, len(variables)), strict=True
     )
     return [plan(variable, reg, work, **own) for variable, reg, own in each]
+
+
+def on_cheapest_form(
+    function: Callable[[list[Gram]], T],
+    variables: Sequence[Variable],
+    work: Work,
+    options: Sequence[dict[str, Any]],
+) -> T:
+    """Apply `function` to the variables' operators, each planned with its own options.
+
+    Traced variables of few columns try a factor first. The result has no reverse derivative.
+    """
+
+    def planned(rooms: Sequence[int | None]) -> list[Gram]:
+        each = zip(variables, options, rooms, strict=True)
+        return [plan(v, None, work, **own | ({"max_rank": r} if r else {})) for v, own, r in each]
+
+    samples, given = [variable.sample for variable in variables], [None] * len(variables)
+    rooms = [TRIED_RANKS.get(sample.points.shape[1]) for sample in samples]
+    free = not any(own.get("rank") or own.get("max_rank") for own in options)
+    if not (
+        free and is_traced(samples) and all(room and 3 * room < samples[0].n for room in rooms)
+    ):
+        return function(planned(given))
+    thin = planned(rooms)
+    exceeded = jnp.array([gram.status == Status.RANK_EXCEEDED for gram in thin]).any()
+    return only_if(exceeded, lambda: function(planned(given)), lambda: function(thin))
 
 
 def plan_regression(variables: Sequence[Variable], reg: Array, **options: Any) -> tuple[Gram, Gram]:

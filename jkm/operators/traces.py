@@ -1,34 +1,110 @@
-"""The trace of a product of two operators."""
+"""Traces of products of operators, and the sums of powers that a null distribution needs."""
+
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
+from jkm.base.tracing import safe_divide
+from jkm.linalg.direct import eigh, orthonormalize
+from jkm.linalg.eigen import probes
 from jkm.linalg.tiles import map_rows
 from jkm.operators.base import Gram, Smoother
 from jkm.operators.dense import Dense
 from jkm.operators.streamed import Streamed
 
+# Entries in one strip of rows.
+STRIP_ENTRIES = 2**19
+# Leading eigenvalues that shape a null's tail.
+LEADING = 16
+# Up to this many rows `Tr A³` is exact. Beyond, it is exact on a leading subspace of this
+# dimension, and estimated outside it from as many probes.
+CUBED_ROWS = 1024
+SUBSPACE = 32
 
-def trace_product(a: Gram | Smoother, b: Gram | Smoother) -> Array:
-    """Return `Tr(AB)` by the cheapest route that the two forms allow."""
-    if a.root is not None and b.root is not None:
-        return jnp.square(a.root.T @ b.root).sum()
-    for thin, other in ((a, b), (b, a)):
-        if thin.root is not None:
-            return (thin.root * (other @ thin.root)).sum()
+
+def trace_product(a: Gram | Smoother, b: Gram | Smoother, order: Array | None = None) -> Array:
+    """Return `Tr(AB)` by the cheapest route that the forms allow, with B's rows in this `order`."""
+    rows = slice(None) if order is None else order
+    if b.root is not None:
+        root = b.root[rows]
+        return (root * (a @ root)).sum() if a.root is None else jnp.square(a.root.T @ root).sum()
+    if a.root is not None:
+        return trace_product(b, a, None if order is None else jnp.argsort(order))
     if isinstance(a, Streamed) and isinstance(b, Streamed) and not isinstance(a, Dense):
-        return _streamed_trace(a, b)
-    return (a.dense() * b.dense()).sum()
+        return _streamed_trace(a, b, b.sample.points[rows])
+    return (a.dense() * b.dense()[rows][:, rows]).sum()
 
 
-def _streamed_trace(a: Streamed, b: Streamed) -> Array:
+def _streamed_trace(a: Streamed, b: Streamed, points: Array) -> Array:
     """Sum over strips of rows. With `H` the centring, `Tr(HAHB) = Σ (AH)∘(BH) - n·cov`."""
     assert a.centering.scale is None, "only unweighted operators are streamed through a trace"
 
     def strip(rows: Array) -> tuple[Array, Array, Array]:
-        left, right = (g.sample.block(g.sample.points[rows], g.sample.points) for g in (a, b))
+        left = a.sample.block(a.sample.points[rows], a.sample.points)
+        right = b.sample.block(points[rows], points)
         means = left.mean(axis=1), right.mean(axis=1)
         return ((left - means[0][:, None]) * (right - means[1][:, None])).sum(axis=1), *means
 
-    products, left, right = map_rows(strip, jnp.arange(a.n), max(16, 2**19 // a.n))
+    products, left, right = map_rows(strip, jnp.arange(a.n), max(16, STRIP_ENTRIES // a.n))
     return products.sum() - a.n * (left - left.mean()) @ (right - right.mean())
+
+
+class PowerSums(NamedTuple):
+    """Sums over `A = G/trace - cH`, where H is the centring and c makes the trace zero."""
+
+    trace: Array
+    diagonal: Array
+    diagonal_image: Array  # A @ diagonal
+    row_squares: Array
+    cube_sum: Array
+    cube_trace: Array
+    eigenvalues: Array  # The leading ones, descending.
+
+
+def power_sums(gram: Gram) -> PowerSums:
+    """Return the sums of an unweighted, centred operator."""
+    n, own = gram.n, gram.diagonal()
+    trace = own.sum()
+    inverse, level = safe_divide(1.0, trace), 1 / (n - 1)
+    diagonal = own * inverse - 1 / n
+
+    def product(b: Array) -> Array:
+        return gram @ b * inverse - level * gram.centering(b)
+
+    if gram.root is not None:
+        root = gram.root * jnp.sqrt(inverse)
+        covariance = root.T @ root
+        values, axes = eigh(covariance)
+        squares = (root @ covariance * root).sum(axis=1) - 2 * level * own * inverse + level / n
+        cube_trace = ((values - level) ** 3).sum() - (n - 1 - len(values)) * level**3
+        # Off the diagonal the cubes count for O(1/n), so the leading components are enough.
+        leading = jnp.hstack(
+            [root @ axes[:, -LEADING // 2 :], jnp.full((n, 1), (level / n) ** 0.5, root.dtype)]
+        )
+        cubes = jnp.square(jnp.einsum("na,nb,nc->abc", leading, leading, leading)).sum()
+        cubes += (diagonal**3).sum() - (jnp.square(leading).sum(axis=1) ** 3).sum()
+        values = values - level
+    else:
+        points, means = gram.sample.points, gram.uncentered(jnp.full((n, 1), 1 / n, own.dtype))
+
+        def strip(rows: Array) -> tuple[Array, Array]:
+            k = gram.sample.block(points[rows], points) - means[rows] - (means - means.mean()).T
+            a = jnp.where(rows[:, None] == jnp.arange(n), diagonal, k * inverse + level / n)
+            return (a**2).sum(axis=1), (a**3).sum(axis=1)
+
+        squares, cubes = map_rows(strip, jnp.arange(n), max(16, STRIP_ENTRIES // n))
+        start, extra = jnp.split(probes(n, 2 * min(SUBSPACE, n), own.dtype), 2, axis=1)
+        basis = orthonormalize(gram @ orthonormalize(gram @ start))
+        values, _ = eigh(basis.T @ product(basis))
+        if n <= CUBED_ROWS:
+            image = gram.dense() * inverse - level * gram.centering(jnp.eye(n, dtype=own.dtype))
+        else:
+            image = product(
+                jnp.hstack([basis, (extra - basis @ (basis.T @ extra)) / SUBSPACE**0.5])
+            )
+        cube_trace = (image * product(image)).sum()
+    image = product(diagonal[:, None])[:, 0]
+    return PowerSums(
+        trace, diagonal, image, squares, cubes.sum(), cube_trace, values[::-1][:LEADING]
+    )

@@ -1,0 +1,127 @@
+"""The test of each canonical pair."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jkm.base.arguments import Numeric, as_count, as_regs, exponential_draws, per_variable
+from jkm.base.precision import compiled
+from jkm.base.status import first
+from jkm.base.tables import Data
+from jkm.base.tracing import is_traced, safe_divide, safe_sqrt
+from jkm.kernels.dot import Linear
+from jkm.kernels.samples import Kernels, read_variables
+from jkm.linalg.direct import orthonormalize
+from jkm.linalg.eigen import top_of_matrix
+from jkm.methods.kcca import default_reg
+from jkm.methods.subspace import variable_of
+from jkm.methods.testing import TestResult, cell_by_cell, read_resampling
+from jkm.nulls.permutation import invariants, permutation_null
+from jkm.nulls.resampling import log_resampled, shuffle
+from jkm.nulls.signs import sign_test
+from jkm.nulls.tails import log_tail
+from jkm.operators.base import Gram
+from jkm.operators.planner import Work, plan, plan_each
+
+# The default rank for one column and for more. Any rank gives a valid test.
+RANKS = 48, 160
+
+
+def kcca_test(
+    x: Data,
+    y: Data,
+    n_components: int = 1,
+    *,
+    kernel: Kernels = None,
+    reg: Numeric = None,
+    permutations: int | None = None,
+    rank: int | tuple[int | None, ...] | None = None,
+    key: Array | None = None,
+) -> TestResult:
+    """Return one p-value for each canonical pair: that it and all later ones have no correlation.
+
+    The statistic of a pair is the sum of the squared regularised correlations from that pair on.
+    The first has the permutation null of `hsic_test`. Later ones have a wild-bootstrap null, since
+    the views stay dependent when the earlier pairs are removed. The p-values never decrease, so
+    the pairs up to the last significant one control the family-wise error.
+
+    The views are Nyström models of `rank` 48 for one column and 160 for more, which makes the
+    cost linear in n. `permutations` asks for resampled nulls, and `kernel` and `reg` are those of
+    `kcca`.
+
+    >>> rng = np.random.default_rng(0)
+    >>> side = rng.integers(2, size=200)
+    >>> x, y = 3 * side + rng.normal(size=(2, 200))
+    >>> print(jkm.kcca_test(x, y, n_components=2).pvalue < 0.01)
+    [ True False]
+    """
+    components = as_count("n_components", n_components)
+    variables = read_variables({"x": x, "y": y}, kernel, least_rows=4)
+    samples = [variable.sample for variable in variables]
+    n = samples[0].n
+    regs = as_regs(reg, 2, samples[0].dtype, default_reg(n))
+    ranks = per_variable("rank", rank, 2, tuple(RANKS[s.points.shape[1] > 1] for s in samples))
+    count, _ = read_resampling(permutations, None, n)
+    limits = [not is_traced(r) and not r for r in regs]
+
+    def run(inputs: Any) -> TestResult:
+        samples, regs, key = inputs
+        own = [variable._replace(sample=s) for variable, s in zip(variables, samples, strict=True)]
+        grams = plan_each(own, regs, Work(), rank=ranks, key=key)
+        grams = [gram.replace(limit=limit) for gram, limit in zip(grams, limits, strict=True)]
+        return _test(
+            grams, regs, exponential_draws(key, n), key, components=components, count=count
+        )
+
+    return cell_by_cell(run, (samples, regs, key)).delivered()
+
+
+@compiled
+def _test(
+    grams: list[Gram],
+    regs: tuple[Array, ...],
+    draws: Array,
+    key: Array | None,
+    *,
+    components: int,
+    count: int | None,
+) -> TestResult:
+    smoothers = [gram.smoother(reg) for gram, reg in zip(grams, regs, strict=True)]
+    varies = [
+        gram.diagonal().sum() > gram.least_shift() * (gram.sample.features is None)
+        for gram in grams
+    ]
+    wx, wy = (jnp.asarray(s.root) * v for s, v in zip(smoothers, varies, strict=True))
+    n, cross = len(wx), wx.T @ wy
+    total = jnp.square(cross).sum()
+    if count is None:
+        summaries = (invariants(plan(variable_of(Linear(), w), None, Work())) for w in (wx, wy))
+        log_first = log_tail(permutation_null(total, *summaries, n))
+    else:
+
+        def resample(key: Array) -> Array:
+            return jnp.square(wx.T @ wy[shuffle(key, n, None)]).sum()
+
+        log_first = log_resampled(total, resample, count, key, total)
+    statistics, logs = total[None], log_first[None]
+
+    if components > 1:
+        squares, left = top_of_matrix(cross @ cross.T, components)
+        right = safe_divide(cross.T @ left, safe_sqrt(squares))
+
+        def later(k: Array) -> Array:
+            earlier = jnp.arange(components) < k
+            rest = [_without(w, w @ axes * earlier) for w, axes in ((wx, left), (wy, right))]
+            return jnp.where(squares[k] > 0, sign_test(rest, draws, count, key)[1], 0)
+
+        logs = lax.cummax(jnp.append(logs, lax.map(later, jnp.arange(1, components))))
+        statistics = jnp.maximum(total - (jnp.cumsum(squares) - squares), 0)
+    status = first(*(gram.status for gram in grams), *(s.status for s in smoothers))
+    return TestResult.of(status, statistics, logs, tuple(gram.sample.kernel for gram in grams))
+
+
+def _without(features: Array, scores: Array) -> Array:
+    """Return the residuals of the features' regression on the nonzero columns of `scores`."""
+    basis = orthonormalize(scores) * scores.any(axis=0)
+    return features - basis @ (basis.T @ features)

@@ -1,0 +1,146 @@
+"""The test of conditional independence."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jkm.base.arguments import exponential_draws
+from jkm.base.precision import compiled
+from jkm.base.status import first
+from jkm.base.tables import Data, Schema
+from jkm.base.tracing import is_traced, safe_divide
+from jkm.kernels.bandwidth import standardize
+from jkm.kernels.radial import Gaussian, Radial
+from jkm.kernels.samples import Kernels, Sample, read_variables
+from jkm.methods.adaptive import regress, typical_distance
+from jkm.methods.hsic_test import hsic_test
+from jkm.methods.subspace import variable_of
+from jkm.methods.testing import TestResult, cell_by_cell, read_resampling
+from jkm.nulls.signs import sign_test
+from jkm.operators.factors import leading_features, smooth_nystrom
+
+# Kernel principal components of each residual, and the landmarks of the weight on z.
+COMPONENTS = 8
+LANDMARKS = 64
+# Data under a kernel that is not radial enter the regressions as this many principal components.
+COORDINATES = 16
+# z determines a variable if nine in ten residuals are below this share of its deviation.
+DETERMINED = 3e-3
+
+
+def kci_test(
+    x: Data,
+    y: Data,
+    z: Data,
+    *,
+    kernel: Kernels = None,
+    permutations: int | None = None,
+    key: Array | None = None,
+) -> TestResult:
+    """Test whether x and y are independent given z, in time linear in n.
+
+    x is regressed on z, kernel principal components of its residual are regressed on z again, and
+    their leave-one-out residuals are `Rx`. With `mx` the first fit, and the same for y, the
+    statistic is the off-diagonal mean of `RxRxᵀ ∘ RyRyᵀ ∘ (K_z + 2·K_mx ∘ K_my)`. Its null is the
+    wild bootstrap, by three moments or by `permutations` draws of random signs.
+
+    The test holds its level as far as the regressions on z succeed. A variable that z determines
+    has p = 1. A constant z, or one that is None or has no columns, gives `hsic_test`. The kernels
+    of x and y see the residuals at the scale of the variables.
+
+    >>> z, e, f = np.random.default_rng(0).normal(size=(3, 300))
+    >>> bool(jkm.kci_test(z + e, z + f, z).pvalue > 0.01 > jkm.hsic_test(z + e, z + f).pvalue)
+    True
+    """
+    if z is not None and getattr(z, "shape", ())[1:] != (0,):
+        variables = read_variables({"x": x, "y": y, "z": z}, kernel, least_rows=8)
+        samples = [variable.sample for variable in variables]
+        points = samples[2].points
+        if is_traced(samples) or np.ptp(np.asarray(points), axis=0).any() or samples[2].status:
+            count, _ = read_resampling(permutations, None, len(points))
+            levels = tuple(_label_counts(variable.schema) for variable in variables)
+            inputs = samples, exponential_draws(key, len(points)), key
+            return cell_by_cell(lambda i: _test(*i, levels=levels, count=count), inputs).delivered()
+    pair = kernel[:2] if isinstance(kernel, tuple) else kernel
+    return hsic_test(x, y, kernel=pair, permutations=permutations, key=key)
+
+
+def _label_counts(schema: Schema) -> tuple[tuple[int, int], ...]:
+    return tuple((position, len(levels)) for position, levels in schema.levels)
+
+
+def _coordinates(sample: Sample, levels: tuple[tuple[int, int], ...], draws: Array) -> Array:
+    """Return numeric columns that carry all of a variable, with a total variance near their count."""
+    points = sample.points
+    if not levels and not isinstance(sample.kernel, Radial):
+        scores, variance = leading_features(sample, min(COORDINATES, sample.n), draws)
+        return safe_divide(scores, jnp.sqrt(variance / scores.shape[1]))
+    numeric = sorted(set(range(points.shape[1])) - set(dict(levels)))
+    hot = [2 * jax.nn.one_hot(points[:, i].astype(int), k, dtype=sample.dtype) for i, k in levels]
+    columns = jnp.hstack(
+        [standardize(points[:, np.array(numeric, int)].astype(sample.dtype))[0], *hot]
+    )
+    return columns - columns.mean(axis=0)
+
+
+@compiled
+def _test(
+    samples: list[Sample],
+    draws: Array,
+    key: Array | None,
+    *,
+    levels: tuple[tuple[tuple[int, int], ...], ...],
+    count: int | None,
+) -> TestResult:
+    n, order = len(draws), jnp.argsort(draws)
+    x, y, z = (_coordinates(s, own, draws)[order] for s, own in zip(samples, levels, strict=True))
+    width = max(x.shape[1], y.shape[1], min(COMPONENTS, n))
+
+    def features(sample: Sample, residual: Array) -> Array:
+        standardized = standardize(residual)[0]
+        if isinstance(sample.kernel, Radial):
+            own = variable_of(sample.kernel, standardized * standardize(sample.points)[2]).sample
+        else:
+            own = _gaussian(standardized)
+        return leading_features(own, min(COMPONENTS, n), draws)[0]
+
+    def padded(*arrays: Array) -> Array:
+        return jnp.stack([jnp.pad(a, [(0, 0), (0, width - a.shape[1])]) for a in arrays])
+
+    def to_features(residuals: Array) -> Array:
+        pairs = zip(samples, residuals, (x, y), strict=False)
+        return padded(*(features(sample, r[:, : v.shape[1]]) for sample, r, v in pairs))
+
+    # Both rounds of regressions are steps of one loop, so that the regression compiles once.
+    def round_of(targets: Array, is_first: Array) -> tuple[Array, Array]:
+        residuals = lax.map(lambda target: regress(z, target), targets)
+        return lax.cond(is_first, to_features, lambda r: r, residuals), residuals
+
+    _, (noise, residuals) = lax.scan(round_of, padded(x, y), jnp.array([True, False]))
+    means = [v - r[:, : v.shape[1]] for v, r in zip((x, y), noise, strict=True)]
+    rows = jnp.arange(min(LANDMARKS, n))
+    on_z = samples[2].replace(points=samples[2].points[order], diagonal=samples[2].diagonal[order])
+    on_means = _gaussian(jnp.hstack([safe_divide(m, typical_distance(m)) for m in means]), 1.0)
+    weights = jnp.hstack(
+        [
+            smooth_nystrom(on_z, rows).factor * lax.rsqrt(on_z.diagonal.mean()),
+            2**0.5 * smooth_nystrom(on_means, rows).factor,
+        ]
+    )
+
+    rx, ry = residuals[:, :, : min(COMPONENTS, n)]
+    total, log_pvalue = sign_test([weights, rx, ry], draws, count, key)
+    missed = jnp.quantile(jnp.square(noise).sum(axis=2), 0.9, axis=1)
+    determined = (missed <= DETERMINED**2 * jnp.square(padded(x, y)).sum(axis=2).mean(axis=1)).any()
+    statistic, log_pvalue = (
+        jnp.where(determined, 0, v) for v in (total / (n * (n - 1.0)), log_pvalue)
+    )
+    status = first(*(sample.status for sample in samples))
+    return TestResult.of(status, statistic, log_pvalue, tuple(sample.kernel for sample in samples))
+
+
+def _gaussian(points: Array, bandwidth: float | None = None) -> Sample:
+    one = jnp.ones((), points.dtype)
+    width = typical_distance(points) if bandwidth is None else bandwidth * one
+    return variable_of(Gaussian(width, one), points).sample

@@ -1,0 +1,247 @@
+"""Kernel independent component analysis."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jkm.base.arguments import Numeric, as_count, as_numbers
+from jkm.base.precision import compiled, epsilon
+from jkm.base.records import static
+from jkm.base.status import JKMError, Status, deliver, first, unless
+from jkm.base.tables import Data, Schema, read_like, read_numbers, require_rows
+from jkm.base.tracing import is_traced, safe_divide, undifferentiable
+from jkm.kernels.bandwidth import ordering, spread_rows
+from jkm.kernels.radial import Gaussian
+from jkm.linalg.descent import Descent, best_of, descend
+from jkm.linalg.direct import (
+    cholesky,
+    eigh,
+    invert_lower,
+    orthonormalize,
+    right_singular,
+    shifted_cholesky,
+)
+from jkm.linalg.eigen import top_of_matrix
+from jkm.linalg.stiefel import random_axes
+from jkm.methods.results import Result, orientation
+from jkm.methods.subspace import columns_of, project
+
+if TYPE_CHECKING:
+    import optax
+
+# Each source's features sit on a grid of landmarks, spaced in units of the bandwidth.
+LANDMARKS = 20
+SPACING = 0.9
+# The first stage multiplies the bandwidth and the penalty by these, and has fewer local minima.
+WIDE = 2.0, 10.0
+# The starts are compared on this many rows.
+COMPARED_ROWS = 4000
+FIXED_POINT_STEPS = 60
+# Each stage ends at this gradient of the contrast's logarithm.
+TOLERANCES = 1e-1, 1e-2
+
+
+def _generalized_variance(cross: Array) -> Array:
+    return -jnp.log(jnp.diag(cholesky(cross + jnp.eye(len(cross), dtype=cross.dtype)))).sum()
+
+
+def _first_correlation(cross: Array) -> Array:
+    return -jnp.log1p(-top_of_matrix(-cross, 1)[0][0]) / 2
+
+
+def _hilbert_schmidt(cross: Array) -> Array:
+    return jnp.square(cross).sum() / 2
+
+
+CONTRASTS: dict[str, Callable[[Array], Array]] = {
+    "kgv": _generalized_variance,
+    "kcca": _first_correlation,
+    "hsic": _hilbert_schmidt,
+}
+
+
+class KICAResult(Result):
+    """Independent sources of unit variance, ordered by the share of the columns that they explain.
+
+    Attributes:
+        mean: The training mean of x.
+        unmixing: The (k, d) matrix with `sources = (x - mean) @ unmixing.T`.
+        mixing: The (d, k) matrix with `x ≈ mean + sources @ mixing.T`.
+        objective: The contrast at the result.
+        history: The contrast at the start of the last stage and after each step.
+        converged: Whether the search ended at a stationary point.
+        kernel: The kernel of each source in the last stage.
+        reg: The ε of the last stage.
+    """
+
+    mean: Array
+    unmixing: Array
+    mixing: Array
+    objective: Array
+    history: Array
+    converged: Array
+    kernel: Gaussian
+    reg: Array
+    schema: Schema | None = static(default=None)
+
+    def transform(self, x: Data) -> Array:
+        """Return the sources for the rows of `x`."""
+        assert self.schema is not None
+        points = read_like("x", x, self.schema, self.mean.dtype)
+        return deliver(*project(points, self.mean, self.unmixing.T))
+
+
+def kica(
+    x: Data,
+    n_components: int | None = None,
+    *,
+    contrast: str = "kgv",
+    bandwidth: Numeric = 0.5,
+    reg: Numeric = 1e-3,
+    optimizer: "optax.GradientTransformation | None" = None,
+    steps: int = 100,
+    restarts: int = 0,
+    key: Array | None = None,
+) -> KICAResult:
+    """Whiten x, and find the rotation under which its columns are least dependent.
+
+    The search starts from three fixed-point estimates, descends from each at twice the bandwidth,
+    and refines the best. A step costs O(n·k²). At most one source may be Gaussian. The search
+    cannot be differentiated.
+
+    Args:
+        x: The mixtures, (n, d).
+        n_components: The number k of sources, by default d. With fewer, the leading principal
+            components of the standardised columns are unmixed.
+        contrast: `"kgv"`, the kernel generalised variance; `"kcca"`, the first kernel canonical
+            correlation; or `"hsic"`, summed over pairs.
+        bandwidth: That of the Gaussian kernel on each source of unit variance.
+        reg: The ε of the first two contrasts.
+        optimizer: As in `kdr`, like `steps`, `restarts` and `key`.
+
+    >>> sources = np.random.default_rng(0).uniform(size=(500, 2))
+    >>> found = jkm.kica(sources @ [[1, 2], [1, -1]]).transform(sources @ [[1, 2], [1, -1]])
+    >>> print(abs(np.corrcoef(sources.T, found.T)[:2, 2:]).max(axis=1).round(2))
+    [1. 1.]
+    """
+    if contrast not in CONTRASTS:
+        raise JKMError(f"`contrast` is {contrast!r}. Pass one of {list(CONTRASTS)}.")
+    points, table = read_numbers("x", x)
+    d = points.shape[1]
+    count = d if n_components is None else as_count("n_components", n_components, d)
+    require_rows([table], count + 1)
+    inputs = (
+        points,
+        as_numbers("bandwidth", bandwidth, points.dtype),
+        as_numbers("reg", reg, points.dtype),
+    )
+    fit = _kica(
+        *(undifferentiable(inputs, "the search of `kica`") if is_traced(inputs) else inputs),
+        key,
+        count=count,
+        contrast=contrast,
+        optimizer=optimizer,
+        steps=as_count("steps", steps),
+        restarts=as_count("restarts", restarts, least=0),
+    )
+    return fit.replace(schema=table.schema).delivered()
+
+
+def _dependence(sources: Array, bandwidth: Array, reg: Array, contrast: str) -> Array:
+    """Return the contrast, from the covariances between the sources' features."""
+    (n, k), dtype = sources.shape, sources.dtype
+    grid = SPACING * (np.arange(LANDMARKS)[:, None] - (LANDMARKS - 1) / 2).astype(dtype)
+    kernel = Gaussian(jnp.ones((), dtype), 1.0)
+    values = kernel.block(sources.reshape(-1, 1) / bandwidth, jnp.asarray(grid)).reshape(n, -1)
+    values = values - values.mean(axis=0)
+    blocks = (values.T @ values / n).reshape(k, LANDMARKS, k, LANDMARKS)
+    # A function's squared RKHS norm is the landmarks' Gram form, and its variance the own block.
+    norms, own = kernel.block(jnp.asarray(grid), jnp.asarray(grid)), jnp.einsum("iaib->iab", blocks)
+    metrics = norms + 0 * own if contrast == "hsic" else own + reg * norms
+    whiteners = jax.vmap(lambda m: invert_lower(shifted_cholesky(m, 4 * epsilon(dtype))))(metrics)
+    cross = jnp.einsum("ica,iajb,jdb->icjd", whiteners, blocks, whiteners)
+    cross = cross * (1 - jnp.eye(k, dtype=dtype))[:, None, :, None]
+    return CONTRASTS[contrast](cross.reshape(k * LANDMARKS, -1))
+
+
+def _fixed_points(white: Array) -> Array:
+    """Return FastICA's rotations for three scores, which see tails, skewness and modes."""
+    k = white.shape[1]
+
+    def solve(mix: Array) -> Array:
+        def step(_: int, axes: Array) -> Array:
+            def score(s: Array) -> Array:
+                return mix[0] * jnp.tanh(s) + mix[1] * jnp.log1p(s**2) + mix[2] * jnp.sin(2 * s)
+
+            sources = white @ axes
+            values, slopes = jax.jvp(score, (sources,), (jnp.ones_like(sources),))
+            moved = white.T @ values / len(white) - axes * slopes.mean(axis=0)
+            squares, basis = eigh(moved.T @ moved)
+            return orthonormalize(moved @ (basis * lax.rsqrt(jnp.abs(squares) + 1e-20)) @ basis.T)
+
+        return lax.fori_loop(0, FIXED_POINT_STEPS, step, jnp.eye(k, dtype=white.dtype))
+
+    return lax.map(solve, jnp.eye(3, dtype=white.dtype))
+
+
+@compiled
+def _kica(
+    x: Array,
+    bandwidth: Array,
+    reg: Array,
+    key: Array | None,
+    *,
+    count: int,
+    contrast: str,
+    optimizer: "optax.GradientTransformation | None",
+    steps: int,
+    restarts: int,
+) -> KICAResult:
+    z, mean, inverse, status = columns_of(x, standardized=True)
+    n = len(z)
+    singular, axes = right_singular(z)
+    whitener = axes[:count].T * (n**0.5 / singular[:count])
+    whitener *= orientation(z @ whitener, z)
+    white = z @ whitener
+    status = first(
+        status,
+        unless((bandwidth > 0) & jnp.isfinite(bandwidth), Status.BAD_KERNEL),
+        unless((reg >= 0) & jnp.isfinite(reg), Status.BAD_REG),
+        unless(
+            singular[count - 1] > epsilon(x.dtype) ** 0.75 * singular[0], Status.DEPENDENT_COLUMNS
+        ),
+    )
+
+    def run(rows: Array, start: Array, final: Array) -> Descent:
+        width, penalty = (
+            v * jnp.where(final, 1, w) for v, w in zip((bandwidth, reg), WIDE, strict=True)
+        )
+
+        def objective(rotation: Array) -> Array:
+            return jnp.log(
+                _dependence(rows @ rotation, width, penalty, contrast) + epsilon(x.dtype) ** 2
+            )
+
+        tolerance = jnp.where(final, TOLERANCES[1], TOLERANCES[0])
+        return descend(objective, start, optimizer, steps, tolerance, on_stiefel=True)
+
+    some = spread_rows(white, ordering(z), COMPARED_ROWS)
+    starts = _fixed_points(some)
+    if restarts:
+        starts = jnp.concatenate([starts, random_axes(key, restarts, count, count, x.dtype)])
+    best = best_of(lambda start, final: run(some, start, final), starts, steps)
+    if n > COMPARED_ROWS:
+        best = run(white, best.params, jnp.asarray(True))
+
+    sources = white @ best.params
+    loadings = z.T @ sources / n
+    order = jnp.argsort(-jnp.square(loadings).sum(axis=0))
+    signs = orientation(sources, z)[order]
+    unmixing = (inverse[:, None] * (whitener @ best.params)[:, order] * signs).T
+    mixing = safe_divide(loadings[:, order] * signs, inverse[:, None])
+    outcome = jnp.exp(best.value), jnp.exp(best.history), best.converged
+    return KICAResult(status, mean, unmixing, mixing, *outcome, Gaussian(bandwidth), reg).sealed(())

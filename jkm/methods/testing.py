@@ -1,0 +1,69 @@
+"""What the hypothesis tests share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jkm.base.arguments import as_count
+from jkm.base.status import JKMError
+from jkm.base.tables import Data, read_table
+from jkm.base.tracing import is_traced, undifferentiable
+from jkm.kernels.base import Kernel, bind
+from jkm.kernels.discrete import Delta
+from jkm.linalg.direct import unbatched
+from jkm.methods.results import Result
+
+T = TypeVar("T")
+
+# Within groups there is no formula for the null, so this many permutations are the default.
+GROUP_PERMUTATIONS = 999
+
+
+class TestResult(Result):
+    """The outcome of a test.
+
+    Attributes:
+        statistic: The measure that is large under the alternative.
+        pvalue: The probability under the null of a statistic at least as large.
+        log_pvalue: Its natural logarithm, which stays finite where `pvalue` underflows.
+        kernel: The resolved kernel, or a tuple with one for each variable.
+    """
+
+    __test__ = False  # Tells pytest that this is no test class.
+
+    statistic: Array
+    pvalue: Array
+    log_pvalue: Array
+    kernel: Kernel | tuple[Kernel, ...]
+
+    @classmethod
+    def of(cls, status: Array, statistic: Array, log_pvalue: Array, kernel: Any) -> "TestResult":
+        """Return the sealed result."""
+        return cls(status, statistic, jnp.exp(log_pvalue), log_pvalue, kernel).sealed(())
+
+
+def read_resampling(
+    permutations: int | None, groups: Data, n: int
+) -> tuple[int | None, Array | None]:
+    """Return the number of permutations, if any, and a code for each row's group."""
+    count = None if permutations is None else as_count("permutations", permutations)
+    if groups is None:
+        return count, None
+    table = read_table("groups", groups)
+    if table.numbers.shape != (n, 1):
+        raise JKMError(f"`groups` has shape {table.numbers.shape}. Pass {n} labels, one a row.")
+    codes = bind(Delta(), table, jnp.result_type(float))[1][:, 0]
+    if not is_traced(codes) and not jnp.isfinite(codes).all():
+        raise JKMError("`groups` has missing values. Give every row a group.")
+    return count or GROUP_PERMUTATIONS, codes
+
+
+def cell_by_cell(function: Callable[[Any], T], inputs: Any) -> T:
+    """Run a test. Under `vmap` it takes the memory of one cell, and it has no derivative."""
+    if not is_traced(inputs):
+        return function(inputs)
+    leaves, structure = jax.tree.flatten(undifferentiable(inputs, "a test"))
+    return unbatched(lambda *leaves: function(jax.tree.unflatten(structure, leaves)))(*leaves)

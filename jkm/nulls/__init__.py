@@ -1,0 +1,1 @@
+"""Null distributions of quadratic statistics, by moments and by resampling."""

@@ -1,0 +1,66 @@
+"""The null of `Σ Hᵢⱼ` over `i ≠ j` when each row gets a random sign: the wild bootstrap.
+
+H is an elementwise product of Gram matrices of features. Unlike a permutation, this null allows the
+features' variances to depend on each other.
+"""
+
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jkm.linalg.tiles import map_rows, split
+from jkm.nulls.resampling import log_resampled
+from jkm.nulls.tails import Null, log_tail
+
+# The moments are exact up to this many rows, and estimated from this many random rows beyond.
+MOMENT_ROWS = 512
+TILE = 4096
+
+
+def off_diagonal_sum(features: Sequence[Array], signs: Array | None = None) -> Array:
+    """Return `Σ sᵢsⱼHᵢⱼ` over `i ≠ j`, in time linear in n."""
+    first, *others = features
+    first = first if signs is None else first * signs[:, None]
+
+    def add(total: Array, tile: list[Array]) -> tuple[Array, None]:
+        joint = tile[1]
+        for factor in tile[2:]:
+            joint = (joint[:, :, None] * factor[:, None]).reshape(len(joint), -1)
+        return total + tile[0].T @ joint, None
+
+    zero = jnp.zeros((first.shape[1], math.prod(f.shape[1] for f in others)), first.dtype)
+    total, _ = jax.lax.scan(add, zero, [split(f, TILE, "constant") for f in (first, *others)])
+    own = jnp.stack([jnp.square(f).sum(axis=1) for f in features]).prod(axis=0)
+    return jnp.square(total).sum() - own.sum()
+
+
+def sign_test(
+    features: Sequence[Array], draws: Array, permutations: int | None, key: Array | None
+) -> tuple[Array, Array]:
+    """Return the off-diagonal sum and its log p-value."""
+    n, observed = len(draws), off_diagonal_sum(features)
+    if permutations is not None:
+
+        def resample(key: Array) -> Array:
+            return off_diagonal_sum(features, jax.random.rademacher(key, (n,), observed.dtype))
+
+        return observed, log_resampled(observed, resample, permutations, key, jnp.abs(observed))
+
+    rows = jnp.argsort(draws)[:MOMENT_ROWS] if n > MOMENT_ROWS else jnp.arange(n)
+
+    def entries(i: Array) -> Array:
+        return math.prod((f[i] @ f[rows].T for f in features), start=i[:, None] != rows)
+
+    m, inner = len(rows), entries(rows)
+    squares = map_rows(lambda i: jnp.square(entries(i)).sum(axis=1), jnp.arange(n), 1024)
+    variance = 2 * n / m * squares.sum()
+    # The skewness is a ratio, so it is estimated better from one subset than from two.
+    inner = inner * jax.lax.rsqrt(2 * jnp.square(inner).sum() + jnp.finfo(inner.dtype).tiny)
+    growth = math.perm(n, 3) / math.perm(m, 3) * (math.perm(m, 2) / math.perm(n, 2)) ** 1.5
+    skewness = 8 * growth * (inner @ inner * inner).sum()
+    one, varies = jnp.ones(1, observed.dtype), variance > 0
+    z = observed * jax.lax.rsqrt(jnp.where(varies, variance, 1))
+    return observed, log_tail(Null(z, varies * one[0], skewness, one, one))
