@@ -65,8 +65,8 @@ _MESSAGES = {
     "Pass integers from 0 to one less than its size.",
     Status.BAD_LOSS: "`loss` is NaN or infinite at the starting `params`, or one of `params` is "
     "negative. Call `loss(params)` to see why, and start from positive values where it is finite.",
-    Status.DEPENDENT_COLUMNS: "`x` has constant or linearly dependent columns, and so fewer sources "
-    "than were asked for. Lower `n_components`.",
+    Status.DEPENDENT_COLUMNS: "`x` has constant or linearly dependent columns, and so fewer "
+    "sources than were asked for. Lower `n_components`.",
     Status.INDEFINITE: "`kernel` is not symmetric and positive semidefinite on these data. Use a "
     "valid kernel, or clip the negative eigenvalues of a precomputed `matrix`.",
     Status.DIFFERENT_KERNELS: "The operands belong to different kernels. Resolve one kernel with "

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jkm.base.precision import epsilon
-from jkm.linalg.direct import invert_lower
 
 # Pivots added by one matrix product, and the candidates that they are chosen from.
 BLOCK = 32
@@ -74,13 +73,11 @@ def extend(
         # geometric mean that error would exceed the pivot, so it waits for a later block.
         noise = NOISE * epsilon(diagonal.dtype) * diagonal[candidates]
         least = jnp.maximum(jnp.maximum(noise, target), jnp.sqrt(noise * residual.max()) / 2)
-        chosen, lower, count = _pivot(schur, residual[candidates], least, candidates)
+        chosen, lower, inverse, count = _pivot(schur, residual[candidates], least, candidates)
 
-        used = jnp.arange(BLOCK) < count
-        inverse = invert_lower(lower + jnp.diag(~used)) * used[:, None]
         pivots = candidates[chosen]
         columns = (entries(slice(None), pivots) - state.factor @ known[chosen].T) @ inverse.T
-        rows = jnp.where(used, pivots, len(diagonal))
+        rows = jnp.where(jnp.arange(BLOCK) < count, pivots, len(diagonal))
         columns = columns.at[rows].set(lower, mode="drop")
         return PartialCholesky(
             lax.dynamic_update_slice_in_dim(state.factor, columns, state.rank, axis=1),
@@ -106,8 +103,14 @@ def _sample(residual: Array, draws: Array) -> Array:
     return jnp.minimum(rows, n - 1).astype(jnp.int32)
 
 
-def _pivot(schur: Array, residual: Array, least: Array, rows: Array) -> tuple[Array, Array, Array]:
-    """Factor the candidates' block greedily. Return the pivots, their triangle and their count."""
+def _pivot(
+    schur: Array, residual: Array, least: Array, rows: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Factor the candidates' block greedily.
+
+    Return the pivots, their triangle, its inverse and their count. The inverse grows in further
+    columns beside the factor, as in Gauss-Jordan elimination.
+    """
     State = tuple[Array, Array, Array, Array]
 
     def unfinished(state: State) -> Array:
@@ -115,15 +118,16 @@ def _pivot(schur: Array, residual: Array, least: Array, rows: Array) -> tuple[Ar
         return (count < BLOCK) & (residual > least).any()
 
     def step(state: State) -> State:
-        count, chosen, columns, residual = state
+        count, chosen, factor, residual = state
         pivot = jnp.where(residual > least, residual, 0).argmax().astype(jnp.int32)
         itself = rows == rows[pivot]
-        column = jnp.where(itself, residual[pivot], schur[pivot] - columns[:, pivot] @ columns)
-        column = column * lax.rsqrt(residual[pivot])
-        residual = jnp.where(itself, 0, residual - column**2)
-        return count + 1, chosen.at[count].set(pivot), columns.at[count].set(column), residual
+        row = jnp.append(schur[pivot], jnp.arange(BLOCK) == count) - factor[:, pivot] @ factor
+        row = jnp.where(jnp.pad(itself, (0, BLOCK)), residual[pivot], row)
+        row = row * lax.rsqrt(residual[pivot])
+        residual = jnp.where(itself, 0, residual - row[:CANDIDATES] ** 2)
+        return count + 1, chosen.at[count].set(pivot), factor.at[count].set(row), residual
 
-    columns = jnp.zeros((BLOCK, CANDIDATES), schur.dtype)
-    start = jnp.zeros((), jnp.int32), jnp.zeros(BLOCK, jnp.int32), columns, residual
-    count, chosen, columns, _ = lax.while_loop(unfinished, step, start)
-    return chosen, jnp.tril(columns.T[chosen]) * (jnp.arange(BLOCK) < count)[:, None], count
+    factor = jnp.zeros((BLOCK, CANDIDATES + BLOCK), schur.dtype)
+    start = jnp.zeros((), jnp.int32), jnp.zeros(BLOCK, jnp.int32), factor, residual
+    count, chosen, factor, _ = lax.while_loop(unfinished, step, start)
+    return chosen, jnp.tril(factor.T[chosen]), factor[:, CANDIDATES:], count

@@ -13,10 +13,10 @@ from jkm.methods.gkdr import stretched
 from jkm.methods.subspace import variable_of
 from jkm.operators.factors import smooth_nystrom
 
-LANDMARKS = 96
+LANDMARKS = 80
 # The candidates are compared on this many rows, and the winner is fitted to all.
-COMPARED_ROWS = 800
-PENALTIES = 14
+COMPARED_ROWS = 600
+PENALTIES = 10
 # The metric is replaced this many times by the outer product of the best fit's gradients.
 METRICS = 2
 WIDTHS = 0.5, 1.0, 2.0
@@ -70,17 +70,17 @@ def _fit(z: Array, y: Array, metric: Array, width: Array, additive: Array) -> _F
     kernel = _Candidate(width * typical_distance(points), additive)
     gram = smooth_nystrom(variable_of(kernel, points).sample, jnp.arange(min(LANDMARKS, len(z))))
     targets = gram.centering(y)
-    shifts = jnp.geomspace(
-        jnp.maximum(4 * gram.least_shift(), 1e-10), 10.0 * len(z), PENALTIES, dtype=z.dtype
-    )
+    least = jnp.maximum(4 * gram.least_shift(), 1e-6)
+    shifts = jnp.geomspace(least, float(len(z)), PENALTIES, dtype=z.dtype)
     residuals, free, _ = gram.sweep_shifts(targets, shifts)
-    errors = jnp.einsum("snc,sn->sc", jnp.square(residuals), free**-2)
+    errors = jnp.square(residuals / free[:, :, None]).sum(axis=1)
     best = errors.argmin(axis=0)
     chosen = residuals[best, :, jnp.arange(len(best))].T
 
     # At the ridge solution the weights are the features' products with the residuals.
     anchors, coefficients, _ = gram.combine(gram.root.T @ chosen / shifts[best])
-    assert anchors is not None and stretch is not None
+    assert anchors is not None
+    assert stretch is not None
     weighted = (
         coefficients[:, :, None] * jnp.pad(anchors, [(0, 0), (0, 1)], constant_values=1)[:, None]
     )

@@ -165,5 +165,6 @@ def _pvalue(
 
         # A constant variable leaves only rounding, which is relative to the uncentred matrices.
         noise = sum(a.rounding() * b.norm() for a, b in pairs)
-        log_pvalue = log_resampled(total, resample, count, key, total + noise)
+        entries = max(n * n if gram.root is None else gram.root.size for gram in grams)
+        log_pvalue = log_resampled(total, resample, count, key, total + noise, entries)
     return TestResult.of(status, total / float(n) ** 2, log_pvalue, ())

@@ -103,7 +103,7 @@ def _test(
         def resample(key: Array) -> Array:
             return jnp.square(wx.T @ wy[shuffle(key, n, None)]).sum()
 
-        log_first = log_resampled(total, resample, count, key, total)
+        log_first = log_resampled(total, resample, count, key, total, entries=wy.size)
     statistics, logs = total[None], log_first[None]
 
     if components > 1:

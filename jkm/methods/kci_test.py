@@ -20,9 +20,11 @@ from jkm.methods.testing import TestResult, cell_by_cell, read_resampling
 from jkm.nulls.signs import sign_test
 from jkm.operators.factors import leading_features, smooth_nystrom
 
-# Kernel principal components of each residual, and the landmarks of the weight on z.
-COMPONENTS = 8
-LANDMARKS = 64
+# Kernel principal components of each residual and each variable, and the landmarks of the weight on z.
+COMPONENTS = 6
+LANDMARKS = 48
+# Most of a variable's own features is explained by z, and this weight makes up for it.
+OWN_WEIGHT = 1.5
 # Data under a kernel that is not radial enter the regressions as this many principal components.
 COORDINATES = 16
 # z determines a variable if nine in ten residuals are below this share of its deviation.
@@ -40,10 +42,10 @@ def kci_test(
 ) -> TestResult:
     """Test whether x and y are independent given z, in time linear in n.
 
-    x is regressed on z, kernel principal components of its residual are regressed on z again, and
-    their leave-one-out residuals are `Rx`. With `mx` the first fit, and the same for y, the
-    statistic is the off-diagonal mean of `RxRxᵀ ∘ RyRyᵀ ∘ (K_z + 2·K_mx ∘ K_my)`. Its null is the
-    wild bootstrap, by three moments or by `permutations` draws of random signs.
+    x is regressed on z. Kernel principal components of its residual and of x itself are regressed
+    on z again, and their leave-one-out residuals are `Rx`. With `mx` the first fit, and the same
+    for y, the statistic is the off-diagonal mean of `RxRxᵀ ∘ RyRyᵀ ∘ (K_z + 2·K_mx ∘ K_my)`. Its
+    null is the wild bootstrap, by three moments or by `permutations` draws of random signs.
 
     The test holds its level as far as the regressions on z succeed. A variable that z determines
     has p = 1. A constant z, or one that is None or has no columns, gives `hsic_test`. The kernels
@@ -71,7 +73,7 @@ def _label_counts(schema: Schema) -> tuple[tuple[int, int], ...]:
 
 
 def _coordinates(sample: Sample, levels: tuple[tuple[int, int], ...], draws: Array) -> Array:
-    """Return numeric columns that carry all of a variable, with a total variance near their count."""
+    """Return numeric columns of about unit variance that carry all of a variable."""
     points = sample.points
     if not levels and not isinstance(sample.kernel, Radial):
         scores, variance = leading_features(sample, min(COORDINATES, sample.n), draws)
@@ -95,22 +97,26 @@ def _test(
 ) -> TestResult:
     n, order = len(draws), jnp.argsort(draws)
     x, y, z = (_coordinates(s, own, draws)[order] for s, own in zip(samples, levels, strict=True))
-    width = max(x.shape[1], y.shape[1], min(COMPONENTS, n))
+    components = min(COMPONENTS, n)
+    width = max(x.shape[1], y.shape[1], 2 * components)
 
-    def features(sample: Sample, residual: Array) -> Array:
-        standardized = standardize(residual)[0]
-        if isinstance(sample.kernel, Radial):
-            own = variable_of(sample.kernel, standardized * standardize(sample.points)[2]).sample
-        else:
-            own = _gaussian(standardized)
-        return leading_features(own, min(COMPONENTS, n), draws)[0]
+    def features(sample: Sample, variable: Array, residual: Array) -> Array:
+        def scores(points: Array) -> Array:
+            if isinstance(sample.kernel, Radial):
+                own = variable_of(sample.kernel, points * standardize(sample.points)[2]).sample
+            else:
+                own = _gaussian(points)
+            return leading_features(own, components, draws)[0]
+
+        of_residual, of_own = lax.map(scores, jnp.stack([standardize(residual)[0], variable]))
+        return jnp.hstack([of_residual, OWN_WEIGHT * of_own])
 
     def padded(*arrays: Array) -> Array:
         return jnp.stack([jnp.pad(a, [(0, 0), (0, width - a.shape[1])]) for a in arrays])
 
     def to_features(residuals: Array) -> Array:
         pairs = zip(samples, residuals, (x, y), strict=False)
-        return padded(*(features(sample, r[:, : v.shape[1]]) for sample, r, v in pairs))
+        return padded(*(features(sample, v, r[:, : v.shape[1]]) for sample, r, v in pairs))
 
     # Both rounds of regressions are steps of one loop, so that the regression compiles once.
     def round_of(targets: Array, is_first: Array) -> tuple[Array, Array]:
@@ -129,7 +135,7 @@ def _test(
         ]
     )
 
-    rx, ry = residuals[:, :, : min(COMPONENTS, n)]
+    rx, ry = residuals[:, :, : 2 * components]
     total, log_pvalue = sign_test([weights, rx, ry], draws, count, key)
     missed = jnp.quantile(jnp.square(noise).sum(axis=2), 0.9, axis=1)
     determined = (missed <= DETERMINED**2 * jnp.square(padded(x, y)).sum(axis=2).mean(axis=1)).any()

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jkm.base.arguments import as_count
@@ -56,7 +57,7 @@ def read_resampling(
     if table.numbers.shape != (n, 1):
         raise JKMError(f"`groups` has shape {table.numbers.shape}. Pass {n} labels, one a row.")
     codes = bind(Delta(), table, jnp.result_type(float))[1][:, 0]
-    if not is_traced(codes) and not jnp.isfinite(codes).all():
+    if not is_traced(codes) and not np.isfinite(np.asarray(codes)).all():
         raise JKMError("`groups` has missing values. Give every row a group.")
     return count or GROUP_PERMUTATIONS, codes
 

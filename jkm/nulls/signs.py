@@ -47,7 +47,14 @@ def sign_test(
         def resample(key: Array) -> Array:
             return off_diagonal_sum(features, jax.random.rademacher(key, (n,), observed.dtype))
 
-        return observed, log_resampled(observed, resample, permutations, key, jnp.abs(observed))
+        return observed, log_resampled(
+            observed,
+            resample,
+            permutations,
+            key,
+            jnp.abs(observed),
+            entries=n * features[0].shape[1],
+        )
 
     rows = jnp.argsort(draws)[:MOMENT_ROWS] if n > MOMENT_ROWS else jnp.arange(n)
 

@@ -206,7 +206,9 @@ class LowRank(Gram):
         _, values, axes = self.spectrum()
         scores = self.root @ axes
         gains = (values > 0) / (values + shifts[:, None])
-        fitted = jnp.einsum("nr,src->snc", scores, gains[:, :, None] * (scores.T @ b))
+        fitted = jnp.tensordot(scores, gains.T[:, :, None] * (scores.T @ b)[:, None], 1).swapaxes(
+            0, 1
+        )
         free = 1 - self.centering.null_vector(b).T ** 2 - (scores**2 @ gains.T).T
         independent = (self.landmarks is None) & (values.min() > 0)
         resolved = independent | (shifts > RESOLUTION * self.rounding())
