@@ -105,7 +105,7 @@ def mmd_test(
         groups = jnp.concatenate(groups) if traced else np.concatenate(groups)
     count, codes = read_resampling(permutations, groups, sample.n)
     sides = np.where(np.arange(sample.n) < size, sample.n / size, -sample.n / (sample.n - size))
-    contrast = variable_of(Linear(), sides[:, None].astype(sample.dtype)).sample
+    contrast = variable_of(Linear(), jnp.asarray(sides[:, None], sample.dtype)).sample
     result = _test(
         [sample, contrast], [{"rank": rank, "max_rank": max_rank}, {}], count, codes, tol, key
     )

@@ -96,8 +96,8 @@ def _test(
     n, cross = len(wx), wx.T @ wy
     total = jnp.square(cross).sum()
     if count is None:
-        summaries = (invariants(plan(variable_of(Linear(), w), None, Work())) for w in (wx, wy))
-        log_first = log_tail(permutation_null(total, *summaries, n))
+        a, b = (invariants(plan(variable_of(Linear(), w), None, Work())) for w in (wx, wy))
+        log_first = log_tail(permutation_null(total, a, b, n))
     else:
 
         def resample(key: Array) -> Array:

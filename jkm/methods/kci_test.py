@@ -123,7 +123,8 @@ def _test(
         residuals = lax.map(lambda target: regress(z, target), targets)
         return lax.cond(is_first, to_features, lambda r: r, residuals), residuals
 
-    _, (noise, residuals) = lax.scan(round_of, padded(x, y), jnp.array([True, False]))
+    _, rounds = lax.scan(round_of, padded(x, y), jnp.array([True, False]))
+    noise, residuals = rounds
     means = [v - r[:, : v.shape[1]] for v, r in zip((x, y), noise, strict=True)]
     rows = jnp.arange(min(LANDMARKS, n))
     on_z = samples[2].replace(points=samples[2].points[order], diagonal=samples[2].diagonal[order])

@@ -206,13 +206,11 @@ class LowRank(Gram):
         _, values, axes = self.spectrum()
         scores = self.root @ axes
         gains = (values > 0) / (values + shifts[:, None])
-        fitted = jnp.tensordot(scores, gains.T[:, :, None] * (scores.T @ b)[:, None], 1).swapaxes(
-            0, 1
-        )
+        fitted = jnp.tensordot(gains[:, None] * (b.T @ scores), scores, (2, 1))
         free = 1 - self.centering.null_vector(b).T ** 2 - (scores**2 @ gains.T).T
         independent = (self.landmarks is None) & (values.min() > 0)
         resolved = independent | (shifts > RESOLUTION * self.rounding())
-        return b - fitted, jnp.maximum(free, epsilon(b.dtype)), resolved
+        return (b.T - fitted).swapaxes(1, 2), jnp.maximum(free, epsilon(b.dtype)), resolved
 
 
 def _shifted_inverse_root(shift: Array, values: Array) -> Array:

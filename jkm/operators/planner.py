@@ -131,8 +131,9 @@ def on_cheapest_form(
     """
 
     def planned(rooms: Sequence[int | None]) -> list[Gram]:
-        each = zip(variables, options, rooms, strict=True)
-        return [plan(v, None, work, **own | ({"max_rank": r} if r else {})) for v, own, r in each]
+        extras: list[dict[str, Any]] = [{"max_rank": room} if room else {} for room in rooms]
+        each = zip(variables, options, extras, strict=True)
+        return [plan(variable, None, work, **own | extra) for variable, own, extra in each]
 
     samples, given = [variable.sample for variable in variables], [None] * len(variables)
     rooms = [TRIED_RANKS.get(sample.points.shape[1]) for sample in samples]
