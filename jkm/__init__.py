@@ -7,8 +7,11 @@ from jkm.kernels.base import Kernel
 from jkm.kernels.custom import Custom
 from jkm.kernels.discrete import Delta, Hamming, Precomputed
 from jkm.kernels.dot import Linear, Polynomial
+from jkm.kernels.fourier import Fourier
 from jkm.kernels.gram import gram
+from jkm.kernels.histograms import ChiSquared, Intersection, Tanimoto
 from jkm.kernels.radial import Gaussian, Laplacian, Matern
+from jkm.kernels.structured import Spectrum, Subtree, WeisfeilerLehman, encode
 from jkm.linalg.stiefel import stiefel
 from jkm.methods.dependence import conditional_trace, hsic
 from jkm.methods.gkdr import gkdr
@@ -20,13 +23,22 @@ from jkm.methods.mmd import mmd
 from jkm.methods.ridge import ridge
 from jkm.methods.ridge_path import ridge_path
 from jkm.methods.tune import tune
+from jkm.rkhs.covariance import (
+    conditional_covariance,
+    cross_covariance,
+    normalized_cross_covariance,
+)
+from jkm.rkhs.embedding import mean_embedding
 from jkm.rkhs.function import RKHSFunction
 
 __all__ = [
+    "ChiSquared",
     "Custom",
     "Delta",
+    "Fourier",
     "Gaussian",
     "Hamming",
+    "Intersection",
     "JKMError",
     "Kernel",
     "Laplacian",
@@ -35,10 +47,17 @@ __all__ = [
     "Polynomial",
     "Precomputed",
     "RKHSFunction",
+    "Spectrum",
     "Status",
+    "Subtree",
+    "Tanimoto",
+    "WeisfeilerLehman",
     "check",
+    "conditional_covariance",
     "conditional_trace",
+    "cross_covariance",
     "datasets",
+    "encode",
     "gkdr",
     "gram",
     "hsic",
@@ -46,7 +65,9 @@ __all__ = [
     "kcca_path",
     "kdr",
     "kpca",
+    "mean_embedding",
     "mmd",
+    "normalized_cross_covariance",
     "ridge",
     "ridge_path",
     "stiefel",

@@ -37,6 +37,8 @@ class Status(enum.IntEnum):
     RANK_EXCEEDED = enum.auto()
     UNRESOLVED = enum.auto()
     NOT_CONVERGED = enum.auto()
+    NEGATIVE_HISTOGRAM = enum.auto()
+    BAD_ENCODING = enum.auto()
 
     @property
     def message(self) -> str:
@@ -78,6 +80,10 @@ _MESSAGES = {
     f"{ENABLE_FLOAT64}.",
     Status.NOT_CONVERGED: "An iterative solver did not converge. Raise `reg` or `tol`, or ask for "
     "an approximation with `rank=`.",
+    Status.NEGATIVE_HISTOGRAM: "`x` or `y` has a negative entry, but its `kernel` is one on "
+    "histograms. Pass counts or proportions, without centring them.",
+    Status.BAD_ENCODING: "`x` or `y` was not encoded for its `kernel`. Pass a list of strings, "
+    "trees or graphs, or the rows that `jkm.encode(kernel, items)` returns.",
 }
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import numbers
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -24,11 +24,13 @@ class Schema:
     """What is needed to read new rows like the fitted ones.
 
     `levels` pairs the position of each label column with its labels, in the order of their codes.
+    `ragged` marks encoded strings, trees or graphs, whose rows are padded with zeros to any width.
     """
 
     width: int
     names: tuple[Hashable, ...] | None = None
     levels: tuple[tuple[int, tuple[Hashable, ...]], ...] = ()
+    ragged: bool = False
 
     @property
     def labels(self) -> tuple[int, ...]:
@@ -62,6 +64,7 @@ class Table(NamedTuple):
     labels: dict[int, np.ndarray]
     names: tuple[Hashable, ...] | None
     is_vector: bool
+    ragged: bool = False
 
     @property
     def schema(self) -> Schema:
@@ -70,7 +73,7 @@ class Table(NamedTuple):
             (position, tuple(sorted(set(column.tolist()), key=repr)))
             for position, column in sorted(self.labels.items())
         )
-        return Schema(self.numbers.shape[1], self.names, levels)
+        return Schema(self.numbers.shape[1], self.names, levels, self.ragged)
 
 
 def read_table(name: str, data: Data) -> Table:
@@ -234,7 +237,7 @@ def conform(table: Table, schema: Schema) -> Table:
         order = [table.names.index(column) for column in names]
         labels = {i: table.labels[p] for i, p in enumerate(order) if p in table.labels}
         table = table._replace(numbers=table.numbers[:, order], labels=labels, names=names)
-    elif width != schema.width:
+    elif width != schema.width and not table.ragged:
         hint = f" For a single row, pass `{name}[None]`." if table.is_vector else ""
         raise JKMError(
             f"`{name}` has {width} columns where {schema.width} are expected. "
@@ -248,9 +251,15 @@ def conform(table: Table, schema: Schema) -> Table:
     return table
 
 
-def read_like(name: str, data: Data, schema: Schema, dtype: DTypeLike) -> Array:
+def read_like(
+    name: str,
+    data: Data,
+    schema: Schema,
+    dtype: DTypeLike,
+    read: Callable[[str, Data], Table] = read_table,
+) -> Array:
     """Read new rows for a model that was fitted to data of this schema and dtype."""
-    table = conform(read_table(name, data), schema)
+    table = conform(read(name, data), schema)
     if not jnp.issubdtype(dtype, jnp.floating) and len(schema.levels) < schema.width:
         dtype = jax.dtypes.canonicalize_dtype(jnp.promote_types(dtype, table.numbers.dtype))
     return encode(table, schema, dtype)
@@ -266,9 +275,17 @@ def read_numbers(name: str, data: Data) -> tuple[Array, Table]:
 
 def pool(x: Table, y: Table) -> Table:
     """Stack two tables of the same columns."""
-    stack: Any = jnp if isinstance(x.numbers, Array) or isinstance(y.numbers, Array) else np
     labels = {
         position: np.concatenate([column, y.labels.get(position, y.numbers[:, position])])
         for position, column in x.labels.items()
     }
-    return x._replace(numbers=stack.concatenate([x.numbers, y.numbers]), labels=labels)
+    return x._replace(numbers=stack_rows(x.numbers, y.numbers), labels=labels)
+
+
+def stack_rows(x: Any, y: Any) -> Any:
+    """Stack two matrices. Ragged ones may differ in width, and the narrower gains zeros."""
+    stack: Any = jnp if isinstance(x, Array) or isinstance(y, Array) else np
+    if x.shape[1] != y.shape[1]:
+        width = max(x.shape[1], y.shape[1])
+        x, y = (stack.pad(a, [(0, 0), (0, width - a.shape[1])]) for a in (x, y))
+    return stack.concatenate([x, y])

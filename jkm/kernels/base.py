@@ -25,6 +25,7 @@ from jkm.base.tables import (
     require_faithful,
 )
 from jkm.linalg.definite import is_semidefinite
+from jkm.structures.bags import Counter, read_bags
 
 # Rows on which a user's kernel is checked for being positive semidefinite.
 CHECKED_ROWS = 128
@@ -65,7 +66,7 @@ class Kernel(Record):
 
     def resolve(self, x: Data) -> "Kernel":
         """Return this kernel with its default bandwidths computed from `x`."""
-        table, dtype = inspect_table(self, read_table("x", x))
+        table, dtype = inspect_table(self, self._read("x", x))
         dtype = common_dtype([dtype, *self._dtypes()])
         kernel, status = _resolve(*bind(self, table, dtype)[:2])
         return deliver(kernel, status)
@@ -88,7 +89,16 @@ class Kernel(Record):
     __radd__ = __add__
     __rmul__ = __mul__
 
-    # The hooks below run in this order. The first three run on the host, at trace time.
+    # The hooks below run in this order. Those up to `_bind` run on the host, at trace time.
+
+    def _counters(self) -> tuple[Counter, ...]:
+        """Return what the kernel counts in strings, trees or graphs. Others take a table."""
+        return ()
+
+    def _read(self, name: str, data: Data) -> Table:
+        """Read the data that the kernel is to see."""
+        counters = self._counters()
+        return read_bags(name, data, counters) if counters else read_table(name, data)
 
     def _exact_columns(self, schema: Schema) -> set[int]:
         """Return the columns that are read as labels or indices, and so must not be rounded."""
@@ -191,6 +201,15 @@ class _Pair(BlockKernel):
     left: Kernel
     right: Kernel
 
+    def _counters(self) -> tuple[Counter, ...]:
+        parts = [k._counters() for k in (self.left, self.right) if not isinstance(k, Constant)]
+        if any(parts) and not all(parts):
+            raise JKMError(
+                "`kernel` combines one on strings, trees or graphs with one on a table. Combine "
+                "their `jkm.gram` matrices with `Precomputed` instead."
+            )
+        return sum(parts, ())
+
     def _exact_columns(self, schema: Schema) -> set[int]:
         return self.left._exact_columns(schema) | self.right._exact_columns(schema)
 
@@ -205,6 +224,10 @@ class _Pair(BlockKernel):
 
     def _status(self, x: Array) -> Array:
         return first(self.left._status(x), self.right._status(x))
+
+    def _stray_nan(self) -> Status:
+        left = self.left._stray_nan()
+        return self.right._stray_nan() if left == Status.OVERFLOW else left
 
 
 class Sum(_Pair):
@@ -279,6 +302,9 @@ class Restricted(BlockKernel):
 
     def _status(self, x: Array) -> Array:
         return self.kernel._status(x[:, self.columns])
+
+    def _stray_nan(self) -> Status:
+        return self.kernel._stray_nan()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -29,12 +29,15 @@ class NumericKernel(BlockKernel):
     """A kernel that has no meaning on labels."""
 
     def _bind(self, schema: Schema, dtype: DTypeLike) -> Kernel:
+        self._refuse_labels(schema)
+        return super()._bind(schema, dtype)
+
+    def _refuse_labels(self, schema: Schema) -> None:
         if schema.labels:
             raise JKMError(
                 f"`kernel` {type(self).__name__} needs numbers, but the data hold labels. One-hot "
                 "encode them, or give them a kernel of their own with `Delta().on(columns)`."
             )
-        return super()._bind(schema, dtype)
 
 
 class Linear(NumericKernel):

@@ -12,7 +12,7 @@ from jkm.base.arguments import per_variable
 from jkm.base.precision import common_dtype, compiled
 from jkm.base.records import Record
 from jkm.base.status import JKMError, Status, all_finite, first, unless
-from jkm.base.tables import Data, Schema, conform, pool, read_table, require_rows
+from jkm.base.tables import Data, Schema, conform, pool, require_rows
 from jkm.kernels.base import Kernel, bind, inspect_table
 from jkm.kernels.custom import KernelLike, as_kernel
 from jkm.kernels.radial import Gaussian
@@ -87,7 +87,7 @@ def read_variables(
     All get one dtype, which is at least as wide as `dtypes`.
     """
     kernels = [as_kernel(k) for k in per_variable("kernel", kernel, len(data), default)]
-    tables = [read_table(name, values) for name, values in data.items()]
+    tables = [each._read(*item) for each, item in zip(kernels, data.items(), strict=True)]
     require_rows(tables, least_rows)
     dtypes = list(dtypes)
     for each, table in zip(kernels, tables, strict=True):
@@ -106,7 +106,7 @@ def read_pooled(
 ) -> tuple[Kernel, Array, Schema, DTypeLike, int]:
     """Stack samples of one variable. Return what `bind` does, the dtype and the first's size."""
     kernel = as_kernel(Gaussian() if kernel is None else kernel)
-    tables = [read_table(name, values) for name, values in data.items()]
+    tables = [kernel._read(name, values) for name, values in data.items()]
     require_rows(tables, least_rows, paired=False)
     table = tables[0]
     for other in tables[1:]:

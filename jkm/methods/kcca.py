@@ -19,16 +19,12 @@ from jkm.methods.results import Result, mean_correlation, orientation
 from jkm.operators.base import Expansion, Gram
 from jkm.operators.canonical import Canonical, canonical_solver
 from jkm.operators.planner import Work, plan, plan_each
+from jkm.rkhs.covariance import default_reg
 from jkm.rkhs.function import RKHSFunction
 
 # Solves for each view in a typical Lanczos run, and how much tighter than `tol` they have to be.
 WORK = Work(solves=10)
 TIGHTEN = 0.5
-
-
-def default_reg(n: int) -> float:
-    """Return an ε that shrinks more slowly than `n^(-1/3)`, as consistency requires."""
-    return 0.01 * n**-0.25
 
 
 def name_views(views: Sequence[Data]) -> dict[str, Data]:

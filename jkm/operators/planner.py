@@ -94,7 +94,8 @@ def plan(
     request, target = _request(sample, centering, reg, tol, status, tighten)
 
     if landmarks is not None:
-        points = read_like("landmarks", landmarks, variable.schema, sample.points.dtype)
+        read = sample.kernel._read
+        points = read_like("landmarks", landmarks, variable.schema, sample.points.dtype, read)
         return _on_landmarks(request, points, exponential_draws(key, len(points)), limit=limit)
     room = None if rank is None else as_count("rank", rank)
     room = room if max_rank is None else as_count("max_rank", max_rank)
@@ -231,6 +232,14 @@ def _expected_iterations(progress: Progress, request: Request) -> float:
     return 5 * (1 + largest_missed / max(reg, 1e-300)) ** 0.25
 
 
+def settings_status(reg: Array | None, tol: Array) -> Array:
+    """Check the values of `reg` and `tol`."""
+    valid = True if reg is None else ((reg >= 0) & jnp.isfinite(reg)).all()
+    return first(
+        unless(jnp.asarray(valid), Status.BAD_REG), unless((tol >= 0) & (tol < 1), Status.BAD_TOL)
+    )
+
+
 @compiled
 def _request(
     sample: Sample,
@@ -241,12 +250,10 @@ def _request(
     tighten: float,
 ) -> tuple[Request, Array]:
     """Check the settings, and return them with the mean residual that a factor has to reach."""
-    valid = True if reg is None else ((reg >= 0) & jnp.isfinite(reg)).all()
     status = first(
         sample.status,
         jnp.zeros((), jnp.int32) if status is None else status,
-        unless(jnp.asarray(valid), Status.BAD_REG),
-        unless((tol >= 0) & (tol < 1), Status.BAD_TOL),
+        settings_status(reg, tol),
     )
     reg, tol = None if reg is None else reg.min(), tol * tighten
     target = tol * (centered_trace_bound(lax.stop_gradient(sample)) if reg is None else reg)

@@ -11,7 +11,7 @@ from jkm.base.arguments import Numeric, as_numbers
 from jkm.base.precision import compiled, precise
 from jkm.base.records import Record, static
 from jkm.base.status import JKMError, Status, all_finite, deliver, first, poison, unless
-from jkm.base.tables import Data, Schema, read_like
+from jkm.base.tables import Data, Schema, read_like, stack_rows
 from jkm.base.tracing import safe_sqrt
 from jkm.kernels.base import Kernel
 from jkm.kernels.samples import nonfinite, read_variables
@@ -61,7 +61,7 @@ class RKHSFunction(Record):
         """Convert new rows as the fitted ones were converted."""
         assert self.schema is not None
         dtype = self.coefficients.dtype if self.points is None else self.points.dtype
-        return read_like(name, data, self.schema, dtype)
+        return read_like(name, data, self.schema, dtype, self.kernel._read)
 
     def inner(self, other: "RKHSFunction") -> Array:
         """Return the RKHS inner product. Costs O(nm) kernel values, in tiles."""
@@ -161,7 +161,11 @@ def _by_shortcut_jvp(primals: Any, tangents: Any) -> Any:
 def _space(f: RKHSFunction) -> tuple[Any, ...]:
     """Return what must agree, besides the kernel's parameters, for two functions to combine."""
     assert f.schema is not None
-    return jax.tree.structure(f.kernel), f.schema.width, f.schema.levels
+    return (
+        jax.tree.structure(f.kernel),
+        None if f.schema.ragged else f.schema.width,
+        f.schema.levels,
+    )
 
 
 def same_kernel(a: Kernel, b: Kernel) -> Array:
@@ -203,7 +207,7 @@ def _add(f: RKHSFunction, g: RKHSFunction) -> tuple[RKHSFunction, Array]:
     if f.points is None or g.points is None:
         points, coefficients = None, jnp.add(*_columns(f._weights(), g._weights()))
     else:
-        points = jnp.concatenate([f.points, g.points])
+        points = stack_rows(f.points, g.points)
         coefficients = jnp.concatenate(_columns(f.coefficients, g.coefficients))
     status = same_kernel(f.kernel, g.kernel)
     return RKHSFunction(f.kernel, points, poison(coefficients, status, (f, g))), status

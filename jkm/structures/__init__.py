@@ -1,0 +1,1 @@
+"""Strings, trees and graphs, taken apart on the host into the pieces that their kernels count."""
