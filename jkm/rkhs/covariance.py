@@ -22,7 +22,7 @@ from jkm.kernels.samples import Kernels, Sample, Variable, make_sample, read_var
 from jkm.operators.base import Centering, Gram
 from jkm.operators.planner import Work, plan, regression_work, settings_status, solves
 from jkm.operators.roots import inverse_root
-from jkm.operators.traces import centered_block_product, trace_product
+from jkm.operators.traces import off_diagonal_product, total, trace_product
 from jkm.rkhs.embedding import combination
 from jkm.rkhs.function import RKHSFunction, same_kernel
 
@@ -155,7 +155,7 @@ class CovarianceOperator(Record):
 
     def _failure(self, grams: Grams) -> Array:
         """Return the status of the operator and of the systems that it solves."""
-        solved = (g.smoother(reg).status for g, reg in zip(grams, self.regs, strict=False))
+        solved = (gram.smoother(self._reg(side)).status for side, gram in enumerate(grams))
         return first(self.status, *solved)
 
 
@@ -225,9 +225,9 @@ class ConditionalCovariance(CovarianceOperator):
     def _squared_norm(self, grams: Grams) -> Array:
         root = grams[Y].root
         if root is not None:
-            return jnp.square(root.T @ self._middle(grams, root)[0]).sum()
+            return total(jnp.square(root.T @ self._middle(grams, root)[0]))
         product, _ = self._middle(grams, grams[Y].dense())
-        return (product * product.T).sum()
+        return total(product * product.T)
 
     def _failure(self, grams: Grams) -> Array:
         return first(super()._failure(grams[:Y]), *(gram.status for gram in grams))
@@ -263,14 +263,13 @@ def _inner(
     if source.root is not None and target.root is not None:
         left = Centering()(target.root[:n]).T @ a._middle(of_a, source.root[:n])[0]
         right = Centering()(target.root[n:]).T @ b._middle(of_b, source.root[n:])[0]
-        value = (left * right).sum()
+        value = total(left * right)
     elif of_a or of_b:
         left, _ = a._middle(of_a, target.dense()[:n, n:], transpose=True)
         right, _ = b._middle(of_b, source.dense()[n:, :n])
-        value = (left * right.T).sum()
+        value = total(left * right.T)
     else:
-        blocks = centered_block_product(source.sample, target.sample, slice(n), slice(n, None))
-        value = blocks / (float(n) * m)
+        value = off_diagonal_product(source.sample, target.sample, n) / (float(n) * m)
     status = first(
         a._failure(of_a),
         b._failure(of_b),

@@ -161,11 +161,8 @@ def _by_shortcut_jvp(primals: Any, tangents: Any) -> Any:
 def _space(f: RKHSFunction) -> tuple[Any, ...]:
     """Return what must agree, besides the kernel's parameters, for two functions to combine."""
     assert f.schema is not None
-    return (
-        jax.tree.structure(f.kernel),
-        None if f.schema.ragged else f.schema.width,
-        f.schema.levels,
-    )
+    width = None if f.schema.ragged else f.schema.width
+    return jax.tree.structure(f.kernel), width, f.schema.levels
 
 
 def same_kernel(a: Kernel, b: Kernel) -> Array:
