@@ -19,6 +19,8 @@ from jkm.methods.kpca import kpca
 from jkm.methods.mmd import mmd
 from jkm.methods.ridge import ridge
 from jkm.methods.ridge_path import ridge_path
+from jkm.methods.spline import spline
+from jkm.methods.svm import svm
 from jkm.methods.tune import tune
 from jkm.rkhs.function import RKHSFunction
 
@@ -49,7 +51,9 @@ __all__ = [
     "mmd",
     "ridge",
     "ridge_path",
+    "spline",
     "stiefel",
+    "svm",
     "sweep",
     "tune",
 ]

@@ -37,6 +37,10 @@ class Status(enum.IntEnum):
     RANK_EXCEEDED = enum.auto()
     UNRESOLVED = enum.auto()
     NOT_CONVERGED = enum.auto()
+    CONSTANT_X = enum.auto()
+    BAD_COST = enum.auto()
+    BAD_LABELS = enum.auto()
+    ONE_CLASS = enum.auto()
 
     @property
     def message(self) -> str:
@@ -78,6 +82,13 @@ _MESSAGES = {
     f"{ENABLE_FLOAT64}.",
     Status.NOT_CONVERGED: "An iterative solver did not converge. Raise `reg` or `tol`, or ask for "
     "an approximation with `rank=`.",
+    Status.CONSTANT_X: "`x` has only one value among the rows of positive weight, which fixes no "
+    "curve. Pass at least two distinct values.",
+    Status.BAD_COST: "`cost` is zero, negative, NaN or infinite. Pass a finite, positive value.",
+    Status.BAD_LABELS: "Traced `labels` are not class numbers. Pass integers from 0 to one less "
+    "than `n_classes`.",
+    Status.ONE_CLASS: "`labels` has only one class among the rows of positive weight. Pass rows of "
+    "at least two classes.",
 }
 
 
