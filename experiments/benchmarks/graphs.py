@@ -1,4 +1,6 @@
-"""The Weisfeiler-Lehman kernel."""
+"""The Weisfeiler-Lehman kernel. The job appears once `grakel` and `networkx` are installed."""
+
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -26,4 +28,4 @@ def weisfeiler_lehman(n=2000, nodes=30, iterations=3):
     )
 
 
-JOBS = {"graphs": weisfeiler_lehman}
+JOBS = {"graphs": weisfeiler_lehman} if find_spec("grakel") and find_spec("networkx") else {}

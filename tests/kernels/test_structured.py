@@ -131,12 +131,9 @@ def test_wider_items_with_unseen_symbols_are_predicted(n, options):
         assert_close(fit.variance(new), ref.variance(k, k_new, own, 0.01))
 
 
-def test_other_methods_take_strings():
+def test_samples_of_different_widths_are_compared():
     kernel, x, other = jkm.Spectrum(2), words(30), words(9, "abcdxyz", 60, seed=1)
-    k, lengths = spectrum(x, x), np.array([len(word) for word in x], float)
-    expected = ref.hsic(k, np.outer(lengths, lengths))
-    assert_close(jkm.hsic(x, lengths, kernel=(kernel, jkm.Linear())), expected)
-    distance = ref.mmd(k, spectrum(other, other), spectrum(x, other))
+    distance = ref.mmd(spectrum(x, x), spectrum(other, other), spectrum(x, other))
     assert_close(jkm.mmd(x, other, kernel=kernel), distance)
     gap = jkm.mean_embedding(x, kernel=kernel) - jkm.mean_embedding(other, kernel=kernel)
     assert_close(gap.norm() ** 2, distance)

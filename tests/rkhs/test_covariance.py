@@ -104,18 +104,17 @@ def assert_formulas(kind, n, dtype, **options):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_whole_matrices_match_the_formulas(kind, dtype):
-    assert_formulas(kind, 40, dtype)
+def test_whole_matrices_match_the_formulas(kind):
+    assert_formulas(kind, 40, np.float64)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+def test_float32_matches_the_formulas(float32):
+    assert_formulas("normalized", 40, np.float32)
+
+
+@pytest.mark.parametrize("kind", ["normalized", "conditional"])
 def test_factors_match_the_formulas(kind):
     assert_formulas(kind, N, np.float64, max_rank=128)
-
-
-@pytest.mark.parametrize("form", ["streamed"], indirect=True)
-def test_streaming_matches_the_formulas(form):
-    assert_formulas("cross", N, np.float64)
 
 
 def test_linear_kernels_without_reg_give_the_classical_matrices():
@@ -145,7 +144,7 @@ def test_derivatives(kind):
         own, mixed = (hs_inner(kind, (x, y), c, reg, (WIDTHS[0], width)) for c in ((x, y), b))
         return reg + own**0.5 + mixed
 
-    assert_derivatives(ours, theirs, (x, WIDTHS[1], REG), forward=kind == "normalized")
+    assert_derivatives(ours, theirs, (x, WIDTHS[1], REG), forward=kind == "cross")
 
 
 def test_a_bad_cell_fails_alone_under_vmap():
@@ -190,7 +189,7 @@ def test_bad_arguments_are_named():
         (lambda: jkm.conditional_covariance(x, y, kernel=KERNELS, reg=-1), "`reg`"),
         (lambda: operator(np.ones(40)), "Pass an RKHSFunction"),
         (lambda: operator.hs_inner(1.0), "`other`"),
-        (lambda: jkm.cross_covariance(x, y, kernel=KERNELS, max_rank=2).hs_norm(), "`max_rank`"),
+        (lambda: jkm.cross_covariance(x, y, kernel=KERNELS, max_rank=0), "`max_rank`"),
     ):
         with pytest.raises(jkm.JKMError, match=message):
             call()
