@@ -57,6 +57,6 @@ def main(small=False):
         ax.set(title=title, xlabel="n", ylabel=f"median {name}")
         print_table(f"Median {name}, by a and n", numbers[name])
     axes[1].set_yscale("log")
-    axes[0].legend(frameon=False, title="solid: covered by the theorem")
+    axes[0].legend(frameon=False, title="solid: a < 1/3", loc="lower right")
     save(figure, "cca_consistency")
     return numbers
