@@ -20,7 +20,7 @@ def traces(strength, normals):
 
 
 def main(small=False):
-    n, repeats = (200, 3) if small else (500, 20)
+    n, repeats = (200, 3) if small else (1000, 20)
     normals = np.random.default_rng(0).normal(size=(repeats, n, 3))
     results = np.asarray(jkm.sweep(traces, {"strength": STRENGTHS, "normals": normals}))
 

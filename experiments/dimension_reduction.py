@@ -1,8 +1,5 @@
 """KDR beside its peers on eight simulations, and its projection of the wine table."""
 
-import functools
-
-import jax
 import numpy as np
 from sklearn.datasets import load_wine
 from sklearn.neighbors import KNeighborsClassifier
@@ -23,40 +20,37 @@ def installed_peers():
     return PEERS | {"mogp gKDR": lambda x, y, dim: gKDR(x, y, K=dim, EPS=1e-4).B[:, :dim]}
 
 
-@functools.partial(jax.jit, static_argnames="dim")
-def kdr_basis(table, dim):
-    return jkm.kdr(table[:, :-1], table[:, -1], dim).basis
-
-
 def errors(model, repeats, peers):
     """Return each method's distances from the true subspace, one for each draw."""
     draws = [jkm.datasets.reduction(model, seed=seed) for seed in range(repeats)]
-    truth = draws[0].basis
-    dim, tables = truth.shape[1], np.array([np.column_stack([x, y]) for x, y, _ in draws])
-    # A batch of searches would wait for its slowest at every step.
-    bases = {"KDR": jkm.sweep(lambda table: kdr_basis(table, dim), {"table": tables}, batch_size=1)}
-    bases |= {
-        name: [peer(t[:, :-1], t[:, -1], dim) for t in tables] for name, peer in peers.items()
+    # KDR is called one draw at a time: on concrete data it can use low-rank Gram matrices, and a
+    # batch of searches would wait for its slowest at every step.
+    methods = {"KDR": lambda x, y, dim: jkm.kdr(x, y, dim).basis} | peers
+    return {
+        name: [
+            jkm.datasets.subspace_error(method(x, y.astype(float), truth.shape[1]), truth)
+            for x, y, truth in draws
+        ]
+        for name, method in methods.items()
     }
-    return {name: [jkm.datasets.subspace_error(b, truth) for b in bases[name]] for name in bases}
 
 
-def wine(axes):
+def wine(axes, name, method):
     """Project on half of the wines, and classify the others by their neighbours in the plane."""
     x, labels = load_wine(return_X_y=True)
     x = (x - x[::2].mean(axis=0)) / x[::2].std(axis=0)
     planes = {
         "PCA": x @ np.linalg.svd(x[::2])[2][:2].T,
-        "KDR": np.asarray(jkm.kdr(x[::2], labels[::2].astype(str), 2).transform(x)),
+        name: np.asarray(method(x[::2], labels[::2].astype(str), 2).transform(x)),
     }
     accuracy = {}
-    for ax, (name, plane) in zip(axes, planes.items(), strict=True):
+    for ax, (title, plane) in zip(axes, planes.items(), strict=True):
         neighbors = KNeighborsClassifier().fit(plane[::2], labels[::2])
-        accuracy[name] = neighbors.score(plane[1::2], labels[1::2])
+        accuracy[title] = neighbors.score(plane[1::2], labels[1::2])
         colors = np.array([f"C{4 + 2 * label}" for label in labels])
         ax.scatter(*plane[::2].T, s=14, c=colors[::2], alpha=0.3, linewidths=0)
         ax.scatter(*plane[1::2].T, s=18, c=colors[1::2], marker="x")
-        ax.set_title(f"Wines by {name} (crosses held out)")
+        ax.set_title(f"Wines by {title} (crosses held out)")
     return accuracy
 
 
@@ -78,7 +72,8 @@ def main(small=False):
     bars.set_xticks(range(len(models)), models, fontsize=9)
     bars.set(title="Mean distance from the true subspace", ylim=(0, 2.1))
     bars.legend(frameon=False, ncols=4, fontsize=9)
-    numbers["wine"] = wine(planes)
+    # Compiling the search for a second shape would take most of a small run.
+    numbers["wine"] = wine(planes, "gKDR", jkm.gkdr) if small else wine(planes, "KDR", jkm.kdr)
     print_table("Wine", {"held-out accuracy": numbers["wine"]})
     save(figure, "dimension_reduction")
     return numbers

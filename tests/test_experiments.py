@@ -65,4 +65,4 @@ def test_conditional_independence(numbers):
 def test_dimension_reduction(numbers):
     errors = numbers["mean"]["corner"]
     assert errors["KDR"] < min(errors["SIR"], errors["SAVE"])
-    assert numbers["wine"]["KDR"] > 0.9
+    assert numbers["wine"]["gKDR"] > 0.9
