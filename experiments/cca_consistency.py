@@ -28,7 +28,7 @@ def true_direction():
 
 
 def main(small=False):
-    sizes, repeats = ((50, 250), 8) if small else ((50, 400, 3200, 25_600), 20)
+    sizes, repeats = ((50, 800), 8) if small else ((50, 400, 3200, 25_600), 20)
     rng, truth = np.random.default_rng(0), true_direction()
     covariance = [[1, CORRELATION], [CORRELATION, 1]]
 

@@ -22,9 +22,9 @@ def distance(normals, truth, true_norm):
 
 
 def main(small=False):
-    sizes, repeats = ((10, 30), 60) if small else ((25, 100, 400, 1600, 6400), 40)
+    sizes, repeats = ((25, 800), 30) if small else ((25, 100, 400, 1600, 6400), 40)
     # A quasi-random sample converges nearly as 1/n, so it can stand in for the population.
-    even = stats.qmc.MultivariateNormalQMC([0, 0], rng=0).random(2**9 if small else 2**14)
+    even = stats.qmc.MultivariateNormalQMC([0, 0], rng=0).random(2**11 if small else 2**14)
     truth, rng = operator(even), np.random.default_rng(0)
     norm = truth.hs_norm()
 

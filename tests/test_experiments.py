@@ -47,10 +47,10 @@ def test_nonlinear_cca(numbers):
 def test_cca_consistency(numbers):
     inner, error = numbers["inner product"], numbers["L² error"]
     for slow in ("1/6", "1/4"):
-        assert inner[slow][50] < inner[slow][250] <= 1
-        assert inner[slow][250] > 0.95
-        assert error[slow][250] < error[slow][50]
-    assert error["2"][250] > error["1/4"][250]
+        assert inner[slow][50] < inner[slow][800] <= 1
+        assert inner[slow][800] > 0.95
+        assert error[slow][800] < error[slow][50]
+    assert error["2"][800] > error["1/4"][800]
 
 
 def test_covariance_rate(numbers):
