@@ -38,6 +38,12 @@ class Status(enum.IntEnum):
     RANK_EXCEEDED = enum.auto()
     UNRESOLVED = enum.auto()
     NOT_CONVERGED = enum.auto()
+    CONSTANT_X = enum.auto()
+    BAD_COST = enum.auto()
+    BAD_LABELS = enum.auto()
+    ONE_CLASS = enum.auto()
+    NEGATIVE_HISTOGRAM = enum.auto()
+    BAD_ENCODING = enum.auto()
 
     @property
     def message(self) -> str:
@@ -81,6 +87,17 @@ _MESSAGES = {
     f"{ENABLE_FLOAT64}.",
     Status.NOT_CONVERGED: "An iterative solver did not converge. Raise `reg` or `tol`, or ask for "
     "an approximation with `rank=`.",
+    Status.CONSTANT_X: "`x` has only one value among the rows of positive weight, which fixes no "
+    "curve. Pass at least two distinct values.",
+    Status.BAD_COST: "`cost` is zero, negative, NaN or infinite. Pass a finite, positive value.",
+    Status.BAD_LABELS: "Traced `labels` are not class numbers. Pass integers from 0 to one less "
+    "than `n_classes`.",
+    Status.ONE_CLASS: "`labels` has only one class among the rows of positive weight. Pass rows of "
+    "at least two classes.",
+    Status.NEGATIVE_HISTOGRAM: "`x` or `y` has a negative entry, but its `kernel` is one on "
+    "histograms. Pass counts or proportions, without centring them.",
+    Status.BAD_ENCODING: "`x` or `y` was not encoded for its `kernel`. Pass a list of strings, "
+    "trees or graphs, or the rows that `jkm.encode(kernel, items)` returns.",
 }
 
 

@@ -6,9 +6,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jkm.base.tracing import safe_divide
+from jkm.kernels.samples import Sample
 from jkm.linalg.direct import eigh, orthonormalize
 from jkm.linalg.eigen import probes
-from jkm.linalg.tiles import map_rows
+from jkm.linalg.tiles import map_rows, tiled_product
 from jkm.operators.base import Gram, Smoother
 from jkm.operators.dense import Dense
 from jkm.operators.streamed import Streamed
@@ -23,12 +24,21 @@ CUBED_ROWS = 1024
 SUBSPACE = 32
 
 
+def total(matrix: Array) -> Array:
+    """Sum the entries of a matrix that comes from a product of two products.
+
+    On CPU, JAX 0.10 fuses a plain sum with the three products, and at some shapes gets it wrong.
+    A running sum is not fused.
+    """
+    return jnp.cumsum(matrix, axis=0)[-1].sum()
+
+
 def trace_product(a: Gram | Smoother, b: Gram | Smoother, order: Array | None = None) -> Array:
     """Return `Tr(AB)` by the cheapest route that the forms allow, with B's rows in this `order`."""
     rows = slice(None) if order is None else order
     if b.root is not None:
         root = b.root[rows]
-        return (root * (a @ root)).sum() if a.root is None else jnp.square(a.root.T @ root).sum()
+        return (root * (a @ root)).sum() if a.root is None else total(jnp.square(a.root.T @ root))
     if a.root is not None:
         return trace_product(b, a, None if order is None else jnp.argsort(order))
     if isinstance(a, Streamed) and isinstance(b, Streamed) and not isinstance(a, Dense):
@@ -48,6 +58,21 @@ def _streamed_trace(a: Streamed, b: Streamed, points: Array) -> Array:
 
     products, left, right = map_rows(strip, jnp.arange(a.n), max(16, STRIP_ENTRIES // a.n))
     return products.sum() - a.n * (left - left.mean()) @ (right - right.mean())
+
+
+def off_diagonal_product(a: Sample, b: Sample, n: int) -> Array:
+    """Return `Σ (HAH)∘(HBH)` for the blocks between two samples' first n rows and the others."""
+    weights = jnp.full(n, 1 / n, a.dtype)
+    means = [tiled_product(s.block, s.points[n:], s.points[:n], weights) for s in (a, b)]
+
+    def strip(rows: Array) -> Array:
+        left, right = (
+            s.block(s.points[n:], s.points[rows]) - mean[:, None]
+            for s, mean in zip((a, b), means, strict=True)
+        )
+        return ((left - left.mean(axis=0)) * (right - right.mean(axis=0))).sum(axis=0)
+
+    return map_rows(strip, jnp.arange(n), max(16, STRIP_ENTRIES // (a.n - n))).sum()
 
 
 class PowerSums(NamedTuple):
