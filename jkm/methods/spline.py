@@ -23,8 +23,8 @@ GRID_SIZE = 32
 BATCHED_ROWS = 2**16
 # The grid ends where the fit is within about this share of interpolation, or of a straight line.
 GRID_END = 1e-4
-# A variance estimated from ν residuals is too small by exp(-LUCK/ν) under 1% of the time.
-LUCK = 10.0
+# A variance from m residuals, equal in pairs, is too small by exp(-LUCK/m) under 1% of the time.
+LUCK = 20.0
 
 
 class Curve(NamedTuple):
