@@ -7,7 +7,7 @@ from jax import Array, lax
 
 from jkm.base.precision import RESOLUTION, epsilon
 from jkm.base.tracing import only_if
-from jkm.linalg.cholesky import shifted_cholesky, solve_lower
+from jkm.linalg.direct import shifted_cholesky, solve_lower
 
 # Pair steps for each variable, after which Newton's method is the cheaper way on.
 PAIR_STEPS = 2
