@@ -14,10 +14,10 @@ from jkm.linalg.tiles import Block
 WORKING_SET = 1024
 FEATURE_WORKING_SET = 256
 # A step narrows the gap within its working set by this factor. More is wasted as the rest move.
-STEP_PROGRESS = 0.1
+STEP_PROGRESS = 0.3
 # Variables that look settled are set aside until the gap among the rest narrows by this factor,
 # or for this many steps.
-PHASE_PROGRESS = 0.1
+PHASE_PROGRESS = 0.3
 PHASE_STEPS = 50
 # The residual is updated in tiles of this shape, of which only those that matter are computed.
 TILE_ROWS = 1024
@@ -115,6 +115,7 @@ def _phase(matrix: Matrix, point: Point, count: Array, tol: Array, steps: int, s
     order = jnp.argsort(jnp.where(point.free, 0, jnp.where(doubtful, 1, 3 - movable)))
     matrix, before = matrix.select(order), point.select(order)
     index, active = jnp.arange(len(order)), doubtful.sum()
+    hands = active // size
     pinned = before._replace(
         low=jnp.where(index < active, before.low, before.values),
         high=jnp.where(index < active, before.high, before.values),
@@ -122,7 +123,9 @@ def _phase(matrix: Matrix, point: Point, count: Array, tol: Array, steps: int, s
 
     def step(state: tuple[Point, Array, Array]) -> tuple[Point, Array, Array]:
         point, count, recent = state
-        chosen = _choose(point, recent, size)
+        # At first the steepest variables are alike and few can move, so all are dealt out once.
+        dealt = jnp.arange(size) * hands + count
+        chosen = jnp.where(count < hands, dealt, _choose(point, recent, size))
         part = point.select(chosen)
         floor = jnp.maximum(tol, matrix.rounding(point)) / 2
         target = jnp.maximum(STEP_PROGRESS * part.gap, floor)
@@ -131,8 +134,9 @@ def _phase(matrix: Matrix, point: Point, count: Array, tol: Array, steps: int, s
         point = point._replace(values=point.values.at[chosen].set(values), residual=residual)
         return point, count + 1, jnp.zeros_like(recent).at[chosen].set(True)
 
-    goal, limit = jnp.maximum(PHASE_PROGRESS * point.gap, tol), count + PHASE_STEPS
-    unfinished = _unfinished(matrix, goal, jnp.minimum(limit, steps))
+    # Once all that are in doubt fit in one working set, they are finished in one phase.
+    goal = jnp.maximum(PHASE_PROGRESS * point.gap * (active > size), tol)
+    unfinished = _unfinished(matrix, goal, jnp.minimum(count + PHASE_STEPS, steps))
     after, taken, _ = lax.while_loop(unfinished, step, (pinned, count, jnp.zeros_like(movable)))
     missed = matrix.product(active, movable.sum(), index, after.values - before.values)
     values, residual = (

@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -31,8 +30,7 @@ class Curve(NamedTuple):
     """A spline of `(y - mean) / height` in `x / unit`, as what lies either side of each gap."""
 
     knots: Array
-    left: Side
-    right: Side
+    sides: Array
     stiffness: Array
     unit: Array
     mean: Array
@@ -121,9 +119,8 @@ def _fit(x: Array, y: Array, weights: Array, reg: Array | None) -> SplineResult:
 
     left, right = sweeps(gaps, y, weights, stiffness)
     dof = leave_one_out(left, right, y, weights)[1].sum()
-    curve = Curve(
-        x, left.observe(y, weights), right.observe(y, weights), stiffness, unit, mean, height
-    )
+    sides = jnp.stack([jnp.stack(side.observe(y, weights)) for side in (left, right)])
+    curve = Curve(x, sides, stiffness, unit, mean, height)
     return SplineResult(status, reg, dof, curve).sealed(inputs)
 
 
@@ -175,13 +172,13 @@ def _choose_stiffness(gaps: Array, y: Array, weights: Array, least: Array, most:
 
 @compiled
 def _predict(curve: Curve, failure: Array, x: Array, *, is_vector: bool) -> tuple[Array, Array]:
-    knots, left, right, stiffness, unit, mean, height = curve
+    knots, (left, right), stiffness, unit, mean, height = curve
     x = x[:, 0]
     inside = jnp.where(x < knots[0], knots[0], jnp.where(x > knots[-1], knots[-1], x))
     after = jnp.clip(jnp.searchsorted(knots, inside, side="right"), 1, len(knots) - 1)
 
-    def reach(side: Side, knot: Array, distance: Array) -> Side:
-        return jax.tree.map(lambda a: a[knot], side).advance(ratio(distance, unit), stiffness)
+    def reach(side: Array, knot: Array, distance: Array) -> Side:
+        return Side(*side[:, knot]).advance(ratio(distance, unit), stiffness)
 
     value, slope, _ = meet(
         reach(left, after - 1, inside - knots[after - 1]),

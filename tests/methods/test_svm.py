@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import linprog
 from sklearn.svm import SVC
 
 import jkm
@@ -31,9 +32,7 @@ def peer(x, labels, weights=None, **options):
 
 
 def duality_gap(fit, x, labels, cost):
-    """The primal objective of a linear fit over the least one, minus 1."""
-    from scipy.optimize import linprog
-
+    """Bound the relative excess of a linear fit's objective over the least one."""
     y, w = 2.0 * labels - 1, np.asarray(fit.function.coefficients)
     primal = w @ w / 2 + cost * np.maximum(0, 1 - y * np.asarray(fit.decision(x))).sum()
     # The least hinge loss without any penalty bounds the optimum from below.
