@@ -43,6 +43,13 @@ class Point(NamedTuple):
         """The steepest slope that moving a pair descends. At the minimum it is not positive."""
         return self.rising.max() - self.falling.min()
 
+    @property
+    def level(self) -> Array:
+        """The multiplier of `Σb = 0`: the free residual, or else the middle of its range."""
+        ends = jnp.stack([self.rising.max(), self.falling.min()])
+        middle = jnp.where(jnp.isinf(ends), 0, ends).mean()
+        return jnp.where(self.free.any(), self.residual.mean(where=self.free), middle)
+
     def select(self, positions: Array) -> "Point":
         """Return some of the variables."""
         return Point(*jnp.stack(self)[:, positions])
@@ -65,8 +72,9 @@ def descend(matrix: Array, point: Point, target: Array) -> Array:
     slow = point.gap > target
 
     def accelerated() -> Array:
-        slope = jnp.abs(point.residual - point.residual.mean(where=point.free))
-        chosen = jnp.argsort(jnp.where(point.free, -slope, 1))[:NEWTON_SIZE]
+        level = point.level
+        slope = jnp.maximum(point.rising - level, level - point.falling)
+        chosen = jnp.argsort(-slope - jnp.where(point.free, point.gap, 0))[:NEWTON_SIZE]
         values = _newton(matrix[chosen[:, None], chosen], point.select(chosen))
         return jnp.where(slow, point.values.at[chosen].set(values), point.values)
 
@@ -99,11 +107,12 @@ def _pair_steps(matrix: Array, point: Point, target: Array) -> Point:
 
 
 def _newton(matrix: Array, point: Point) -> Array:
-    """Head for the minimum over the free variables, fixing each one that meets its bound.
+    """Head for the minimum over the variables that would move, fixing each that meets its bound.
 
     Pair steps zigzag on an ill-conditioned matrix, and this does not.
     """
-    size, free = len(matrix), point.free
+    size, level = len(matrix), point.level
+    free = (point.rising >= level) | (point.falling <= level)
     ones = free.astype(matrix.dtype)
     scale = jnp.diag(matrix).mean(where=free)
     ridge = RESOLUTION * epsilon(matrix.dtype) * NEWTON_SIZE
@@ -115,21 +124,24 @@ def _newton(matrix: Array, point: Point) -> Array:
     along = root @ ones
     root -= jnp.outer(along, along @ root) / (along @ along)
     inverse = root.T @ root
-    residual = jnp.where(free, point.residual - point.residual.mean(where=free), 0)
+    residual = jnp.where(free, point.residual - level, 0)
 
-    def step(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
-        values, direction, removed, _ = state
+    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        values, direction, free, removed, _ = state
         here = point._replace(values=values)
-        direction = jnp.where(here.free, direction - direction.mean(where=here.free), 0)
+        direction = jnp.where(free, direction - direction.mean(where=free), 0)
         room = here.room(direction)
-        i, length = room.argmin(), jnp.minimum(room.min(), 1)
+        # Of several that cannot move at all, the one that presses hardest is fixed first.
+        i = jnp.where(room == 0, -jnp.abs(direction), room).argmin()
+        length = jnp.minimum(room[i], 1)
         column = inverse[i] - removed[:, i] @ removed
-        direction_after = (1 - length) * (direction - column * (direction[i] / column[i]))
+        onward = (1 - length) * (direction - column * (direction[i] / column[i]))
         removed = removed.at[i].set(column * lax.rsqrt(column[i]))
         blocked = (length < 1) & (column[i] > 0)
-        return here.moved(length, direction), direction_after, removed, blocked
+        return here.moved(length, direction), onward, free.at[i].set(False), removed, blocked
 
-    start = point.values, inverse @ residual / scale, jnp.zeros_like(matrix), jnp.asarray(True)
-    values = lax.while_loop(lambda state: state[3], step, start)[0]
+    direction = inverse @ residual / scale
+    start: tuple[Array, ...] = point.values, direction, free, 0 * matrix, jnp.asarray(True)
+    values = lax.while_loop(lambda state: state[-1], step, start)[0]
     change = values - point.values
     return jnp.where(change @ (residual - matrix @ change / 2) > 0, values, point.values)

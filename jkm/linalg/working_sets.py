@@ -19,6 +19,8 @@ STEP_PROGRESS = 0.3
 # or for this many steps.
 PHASE_PROGRESS = 0.3
 PHASE_STEPS = 50
+# With this much rounding beside targets of ±1, the search would only wander.
+LOST = 0.1
 # The residual is updated in tiles of this shape, of which only those that matter are computed.
 TILE_ROWS = 1024
 TILE_COLUMNS = 128
@@ -84,7 +86,7 @@ class Matrix(NamedTuple):
 def minimize(matrix: Matrix, start: Point, tol: Array, steps: int) -> Solution:
     """Descend from `start` until the gap is below `tol` or the rounding, or `steps` are spent.
 
-    Variables whose bounds are equal cost no values of K.
+    The targets y must be of order 1. Variables whose bounds are equal cost no values of K.
     """
     size = FEATURE_WORKING_SET if matrix.block is None else WORKING_SET
     whole = matrix.dense() if len(matrix.points) <= size else None
@@ -104,7 +106,12 @@ def minimize(matrix: Matrix, start: Point, tol: Array, steps: int) -> Solution:
 
 def _unfinished(matrix: Matrix, goal: Array, steps: Array | int) -> Callable[[tuple], Array]:
     """Return a loop's condition, which is false on NaN."""
-    return lambda s: (s[0].gap > jnp.maximum(goal, matrix.rounding(s[0]))) & (s[1] < steps)
+
+    def unfinished(state: tuple) -> Array:
+        rounding = matrix.rounding(state[0])
+        return (state[0].gap > jnp.maximum(goal, rounding)) & (rounding < LOST) & (state[1] < steps)
+
+    return unfinished
 
 
 def _phase(matrix: Matrix, point: Point, count: Array, tol: Array, steps: int, size: int) -> State:

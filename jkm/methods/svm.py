@@ -168,7 +168,9 @@ def _fit(
         point, taken, rounding = minimize(matrix, start, tol, steps)
         resolved = rounding <= jnp.maximum(tol, default_tol(sample.dtype) ** 0.5)
         converged = resolved & (point.gap <= jnp.maximum(tol, rounding))
-        return point.values, _bias(point), converged, taken
+        # Against a class without rows the bias has the other's sign, which so wins the vote.
+        bias = jnp.where(all_finite(point.residual), point.level, jnp.nan)
+        return point.values, bias, converged, taken
 
     duals, intercept, converged, taken = lax.map(separate, _pairs(count))
     points, coefficients = matrix.points, duals.T
@@ -182,15 +184,6 @@ def _fit(
     fit = SVMResult(status, function, intercept, support, cost, converged.all(), taken.max())
     fit = fit.sealed(())
     return fit.replace(converged=fit.converged & (fit.status == 0))
-
-
-def _bias(point: Point) -> Array:
-    """Return the free variables' residual, or else the middle of the range that is optimal."""
-    top, bottom = point.rising.max(), point.falling.min()
-    # A class without rows leaves one end open, and loses its vote to any class that has some.
-    middle = jnp.where(jnp.isinf(top), 0, top) + jnp.where(jnp.isinf(bottom), 0, bottom)
-    bias = jnp.where(point.free.any(), point.residual.mean(where=point.free), middle / 2)
-    return jnp.where(all_finite(point.residual), bias, jnp.nan)
 
 
 def _tally(for_positive: Array, for_negative: Array, count: int) -> Array:
