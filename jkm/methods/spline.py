@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -23,16 +22,15 @@ GRID_SIZE = 32
 BATCHED_ROWS = 2**16
 # The grid ends where the fit is within about this share of interpolation, or of a straight line.
 GRID_END = 1e-4
-# A variance estimated from ν residuals is too small by exp(-LUCK/ν) under 1% of the time.
-LUCK = 10.0
+# A variance from m residuals, equal in pairs, is too small by exp(-LUCK/m) under 1% of the time.
+LUCK = 20.0
 
 
 class Curve(NamedTuple):
     """A spline of `(y - mean) / height` in `x / unit`, as what lies either side of each gap."""
 
     knots: Array
-    left: Side
-    right: Side
+    sides: Array
     stiffness: Array
     unit: Array
     mean: Array
@@ -121,9 +119,8 @@ def _fit(x: Array, y: Array, weights: Array, reg: Array | None) -> SplineResult:
 
     left, right = sweeps(gaps, y, weights, stiffness)
     dof = leave_one_out(left, right, y, weights)[1].sum()
-    curve = Curve(
-        x, left.observe(y, weights), right.observe(y, weights), stiffness, unit, mean, height
-    )
+    sides = jnp.stack([jnp.stack(side.observe(y, weights)) for side in (left, right)])
+    curve = Curve(x, sides, stiffness, unit, mean, height)
     return SplineResult(status, reg, dof, curve).sealed(inputs)
 
 
@@ -175,13 +172,13 @@ def _choose_stiffness(gaps: Array, y: Array, weights: Array, least: Array, most:
 
 @compiled
 def _predict(curve: Curve, failure: Array, x: Array, *, is_vector: bool) -> tuple[Array, Array]:
-    knots, left, right, stiffness, unit, mean, height = curve
+    knots, (left, right), stiffness, unit, mean, height = curve
     x = x[:, 0]
     inside = jnp.where(x < knots[0], knots[0], jnp.where(x > knots[-1], knots[-1], x))
     after = jnp.clip(jnp.searchsorted(knots, inside, side="right"), 1, len(knots) - 1)
 
-    def reach(side: Side, knot: Array, distance: Array) -> Side:
-        return jax.tree.map(lambda a: a[knot], side).advance(ratio(distance, unit), stiffness)
+    def reach(side: Array, knot: Array, distance: Array) -> Side:
+        return Side(*side[:, knot]).advance(ratio(distance, unit), stiffness)
 
     value, slope, _ = meet(
         reach(left, after - 1, inside - knots[after - 1]),
