@@ -7,11 +7,12 @@ BIN := $(VENV)/bin
 demo: $(VENV)/has-experiments
 	$(BIN)/python -m experiments.demo
 
+# The workers fill the cores already, and BLAS threads would only spin against them.
 test: $(VENV)/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 benchmarks: $(VENV)/has-benchmarks
 	$(BIN)/python -m experiments.benchmarks $(JOBS)

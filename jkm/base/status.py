@@ -77,7 +77,7 @@ _MESSAGES = {
     "valid kernel, or clip the negative eigenvalues of a precomputed `matrix`.",
     Status.DIFFERENT_KERNELS: "The operands belong to different kernels. Resolve one kernel with "
     "`kernel.resolve(x)`, and pass it to both calls.",
-    Status.OVERFLOW: "The values of `kernel` or of the result are NaN or overflow the dtype. "
+    Status.OVERFLOW: "The result, or the values of its `kernel`, overflow the dtype or are NaN. "
     f"Rescale the data, or {ENABLE_FLOAT64}.",
     Status.RANK_EXCEEDED: "`max_rank` is too small to reach `tol`. Raise `max_rank` (a call "
     "without it reports the `rank` it needs), raise `tol`, or ask for an approximation with "

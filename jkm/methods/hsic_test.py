@@ -161,7 +161,7 @@ def _pvalue(
         def resample(key: Array) -> Array:
             orders = (shuffle(jax.random.fold_in(key, i), n, groups) for i in range(len(pairs)))
             each = zip(pairs, orders, strict=True)
-            return jnp.stack([trace_product(a, b, order) for (a, b), order in each]).sum()
+            return jnp.stack([trace_product(a, b, order=order) for (a, b), order in each]).sum()
 
         # A constant variable leaves only rounding, which is relative to the uncentred matrices.
         noise = sum(a.rounding() * b.norm() for a, b in pairs)

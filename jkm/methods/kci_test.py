@@ -20,7 +20,7 @@ from jkm.methods.testing import TestResult, cell_by_cell, read_resampling
 from jkm.nulls.signs import sign_test
 from jkm.operators.factors import leading_features, smooth_nystrom
 
-# Kernel principal components of each residual and each variable, and the landmarks of the weight on z.
+# Kernel principal components of each residual and each variable, and landmarks of each weight.
 COMPONENTS = 6
 LANDMARKS = 48
 # Most of a variable's own features is explained by z, and this weight makes up for it.

@@ -18,6 +18,7 @@ from jkm.kernels.samples import Variable, make_sample, read_variables
 from jkm.linalg.tiles import map_rows
 from jkm.methods.results import Result
 from jkm.methods.selection import best_reg, estimate_reg, loo_is_affordable
+from jkm.methods.weights import read_weights, weights_status
 from jkm.operators.base import Centering, Expansion, Gram
 from jkm.operators.planner import Work, plan, solves
 from jkm.rkhs.function import RKHSFunction
@@ -99,8 +100,7 @@ def read_problem(x: Data, y: Data, kernel: Any, weights: Data, intercept: bool) 
     (variable,) = read_variables({"x": x}, kernel, dtypes=[targets.dtype])
     tables = [read_table("x", variable.sample.points), table]
     if weights is not None:
-        weights = as_numbers("weights", weights, variable.sample.dtype, (1,))
-        tables.append(read_table("weights", weights))
+        weights = read_weights(weights, tables, variable.sample.dtype)
     require_rows(tables, 2)
     targets, scale, status = _check_targets(targets.astype(variable.sample.dtype), weights)
     return Problem(variable, targets, table.is_vector, Centering(scale, bool(intercept)), status)
@@ -111,10 +111,10 @@ def _check_targets(y: Array, weights: Array | None) -> tuple[Array, Array | None
     status = unless(all_finite(y), Status.NONFINITE_Y)
     if weights is None:
         return y, None, status
-    valid = all_finite(weights) & (weights >= 0).all() & (weights > 0).any()
+    status = first(status, weights_status(weights))
     weights = weights / weights.max()
     scale = safe_sqrt(weights / weights.mean())[:, None]
-    return y, scale, first(status, unless(valid, Status.BAD_WEIGHTS))
+    return y, scale, status
 
 
 def ridge(

@@ -56,7 +56,7 @@ def best_reg(gram: Gram, y: Array, *, per_target: bool) -> Array:
     high = FULL_SHRINKAGE * jnp.maximum(gram.diagonal().mean(), low)
     logs = jnp.linspace(jnp.log(low), jnp.log(high), GRID_SIZES[y.dtype.itemsize])
     errors, _, _ = loo_errors(gram, _unit(y, per_target), jnp.exp(logs))
-    return jnp.exp(_minimizer(logs, errors if per_target else errors.sum(axis=1)))
+    return jnp.exp(minimizer(logs, errors if per_target else errors.sum(axis=1)))
 
 
 def _unit(y: Array, per_target: bool) -> Array:
@@ -64,7 +64,7 @@ def _unit(y: Array, per_target: bool) -> Array:
     return safe_divide(y, jnp.abs(y).max(axis=0 if per_target else None))
 
 
-def _minimizer(grid: Array, errors: Array) -> Array:
+def minimizer(grid: Array, errors: Array) -> Array:
     """Return the vertex of the parabola through the least error and its neighbours."""
     errors = jnp.where(jnp.isnan(errors), jnp.inf, errors)
     best = errors.argmin(axis=0)
@@ -143,7 +143,7 @@ def _held_out_reg(
             return (i < HELD_OUT_STEPS) & (errors[jnp.maximum(i - 1, 0)] <= 1.002 * errors.min())
 
         _, errors = lax.while_loop(falling, step, (jnp.asarray(0), jnp.full_like(logs, jnp.inf)))
-        return jnp.exp(_minimizer(logs, errors))
+        return jnp.exp(minimizer(logs, errors))
 
     y = _unit(y, bool(pilot.ndim))
     if pilot.ndim:

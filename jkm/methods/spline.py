@@ -13,7 +13,7 @@ from jkm.base.status import JKMError, Status, all_finite, deliver, first, poison
 from jkm.base.tables import Data, Schema, read_like, read_numbers
 from jkm.linalg.bending import Side, leave_one_out, meet, ratio, sweeps
 from jkm.methods.results import Result
-from jkm.methods.selection import _minimizer
+from jkm.methods.selection import minimizer
 from jkm.methods.weights import read_weights, weights_status
 
 # GCV is evaluated on a grid of this size over its whole range, and then on one around the best.
@@ -164,7 +164,7 @@ def _choose_stiffness(gaps: Array, y: Array, weights: Array, least: Array, most:
         is_minimum = (gcv <= padded[:-2]) & (gcv <= padded[2:])
         best = jnp.where(is_minimum, gcv * jnp.exp(LUCK * concentration), jnp.inf).argmin()
         around = grid[jnp.maximum(best - 1, 0)], grid[jnp.minimum(best + 1, GRID_SIZE - 1)]
-        return around, _minimizer(grid, gcv)
+        return around, minimizer(grid, gcv)
 
     ends = jnp.log(least) + math.log(GRID_END), jnp.log(most) - math.log(GRID_END)
     return jnp.exp(lax.scan(zoom, ends, length=2)[1][-1])

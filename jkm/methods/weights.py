@@ -1,4 +1,4 @@
-"""Sample weights, for the methods that use them as they are."""
+"""The reading and checking of sample weights."""
 
 from collections.abc import Sequence
 

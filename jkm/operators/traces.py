@@ -33,14 +33,14 @@ def total(matrix: Array) -> Array:
     return jnp.cumsum(matrix, axis=0)[-1].sum()
 
 
-def trace_product(a: Gram | Smoother, b: Gram | Smoother, order: Array | None = None) -> Array:
+def trace_product(a: Gram | Smoother, b: Gram | Smoother, *, order: Array | None = None) -> Array:
     """Return `Tr(AB)` by the cheapest route that the forms allow, with B's rows in this `order`."""
     rows = slice(None) if order is None else order
     if b.root is not None:
         root = b.root[rows]
         return (root * (a @ root)).sum() if a.root is None else total(jnp.square(a.root.T @ root))
     if a.root is not None:
-        return trace_product(b, a, None if order is None else jnp.argsort(order))
+        return trace_product(b, a, order=None if order is None else jnp.argsort(order))
     if isinstance(a, Streamed) and isinstance(b, Streamed) and not isinstance(a, Dense):
         return _streamed_trace(a, b, b.sample.points[rows])
     return (a.dense() * b.dense()[rows][:, rows]).sum()
