@@ -172,7 +172,7 @@ class CrossCovariance(CovarianceOperator):
         return self._plan(X, Work(products=1)), self._plan(Y, Work(products=1))
 
     def _squared_norm(self, grams: Grams) -> Array:
-        return trace_product(*grams) / float(grams[X].n) ** 2
+        return trace_product(grams[X], grams[Y]) / float(grams[X].n) ** 2
 
     def _failure(self, grams: Grams) -> Array:
         return first(self.status, *(gram.status for gram in grams))
@@ -198,7 +198,7 @@ class NormalizedCrossCovariance(CovarianceOperator):
         return self._plan(X, Work(inverse=True)), self._plan(Y, Work(inverse=True))
 
     def _squared_norm(self, grams: Grams) -> Array:
-        return trace_product(*(grams[side].smoother(self._reg(side)) for side in (X, Y)))
+        return trace_product(grams[X].smoother(self._reg(X)), grams[Y].smoother(self._reg(Y)))
 
 
 class ConditionalCovariance(CovarianceOperator):
