@@ -23,6 +23,7 @@ from jkm.nulls.signs import sign_test
 from jkm.nulls.tails import log_tail
 from jkm.operators.base import Gram
 from jkm.operators.planner import Work, plan, plan_each
+from jkm.operators.traces import total
 
 # The default rank for one column and for more. Any rank gives a valid test.
 RANKS = 48, 160
@@ -94,17 +95,17 @@ def _test(
     ]
     wx, wy = (jnp.asarray(s.root) * v for s, v in zip(smoothers, varies, strict=True))
     n, cross = len(wx), wx.T @ wy
-    total = jnp.square(cross).sum()
+    observed = total(jnp.square(cross))
     if count is None:
         a, b = (invariants(plan(variable_of(Linear(), w), None, Work())) for w in (wx, wy))
-        log_first = log_tail(permutation_null(total, a, b, n))
+        log_first = log_tail(permutation_null(observed, a, b, n))
     else:
 
         def resample(key: Array) -> Array:
-            return jnp.square(wx.T @ wy[shuffle(key, n, None)]).sum()
+            return total(jnp.square(wx.T @ wy[shuffle(key, n, None)]))
 
-        log_first = log_resampled(total, resample, count, key, total, entries=wy.size)
-    statistics, logs = total[None], log_first[None]
+        log_first = log_resampled(observed, resample, count, key, observed, entries=wy.size)
+    statistics, logs = observed[None], log_first[None]
 
     if components > 1:
         squares, left = top_of_matrix(cross @ cross.T, components)
@@ -116,7 +117,7 @@ def _test(
             return jnp.where(squares[k] > 0, sign_test(rest, draws, count, key)[1], 0)
 
         logs = lax.cummax(jnp.append(logs, lax.map(later, jnp.arange(1, components))))
-        statistics = jnp.maximum(total - (jnp.cumsum(squares) - squares), 0)
+        statistics = jnp.maximum(observed - (jnp.cumsum(squares) - squares), 0)
     status = first(*(gram.status for gram in grams), *(s.status for s in smoothers))
     return TestResult.of(status, statistics, logs, tuple(gram.sample.kernel for gram in grams))
 

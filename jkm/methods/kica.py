@@ -36,8 +36,8 @@ if TYPE_CHECKING:
 # Each source's features sit on a grid of landmarks, spaced in units of the bandwidth.
 LANDMARKS = 20
 SPACING = 0.9
-# The first stage multiplies the bandwidth and the penalty by these, and has fewer local minima.
-WIDE = 2.0, 10.0
+# The first stage multiplies the bandwidth by this, and has fewer local minima.
+WIDE = 2.0
 # The starts are compared on this many rows.
 COMPARED_ROWS = 4000
 FIXED_POINT_STEPS = 60
@@ -101,7 +101,7 @@ def kica(
     *,
     contrast: str = "kgv",
     bandwidth: Numeric = 0.5,
-    reg: Numeric = 1e-3,
+    reg: Numeric = 1e-2,
     optimizer: "optax.GradientTransformation | None" = None,
     steps: int = 100,
     restarts: int = 0,
@@ -217,13 +217,11 @@ def _kica(
     )
 
     def run(rows: Array, start: Array, final: Array) -> Descent:
-        width, penalty = (
-            v * jnp.where(final, 1, w) for v, w in zip((bandwidth, reg), WIDE, strict=True)
-        )
+        width = bandwidth * jnp.where(final, 1, WIDE)
 
         def objective(rotation: Array) -> Array:
             return jnp.log(
-                _dependence(rows @ rotation, width, penalty, contrast) + epsilon(x.dtype) ** 2
+                _dependence(rows @ rotation, width, reg, contrast) + epsilon(x.dtype) ** 2
             )
 
         tolerance = jnp.where(final, TOLERANCES[1], TOLERANCES[0])

@@ -19,7 +19,7 @@ def test_sources_mixed_by_a_reflection_come_back(contrast, float32):
 
 
 def test_fewer_sources_than_columns_in_any_units_under_vmap():
-    _, sources, _ = mixture(3, 600, seed=1)
+    _, sources, _ = mixture(3, 2000, seed=1)
     mixing = np.random.default_rng(0).normal(size=(5, 3))
     x = sources @ mixing.T
     batch = np.stack([x, x * [1000, 1, 1, 1, 1] + [0, 1e3, 0, 0, 0], np.outer(x[:, 0], np.ones(5))])

@@ -69,3 +69,27 @@ def test_new_settings_of_one_shape_do_not_compile_again():
         jkm.ridge(x, y, kernel=jkm.Gaussian(value), reg=value / 100).predict(x)
     jax.monitoring.unregister_event_duration_listener(listen)
     assert not compilations
+
+
+def test_the_width_of_the_factor_does_not_change_values_or_gradients():
+    """With 128 columns and 300 rows, JAX 0.10 miscompiles a plain sum over a chain of products."""
+    x, y = draw()
+
+    def measures(scale, reg, room):
+        options = {"kernel": jkm.Gaussian(8.0, scale), "max_rank": room}
+        return jax.numpy.stack(
+            [
+                jkm.hsic(x, y, **options),
+                jkm.hsic(x, y, normalized=True, reg=reg, **options),
+                jkm.conditional_trace(x, y, reg=reg, **options),
+                jkm.kcca(x, y, reg=reg, **options).regularized_correlations[0],
+                jkm.ridge(x, y, reg=reg, **options).variance(x[:128]).sum(),
+            ]
+        )
+
+    def with_gradients(room):
+        values, pull_back = jax.vjp(lambda *args: measures(*args, room), 1.0, 1e-3)
+        return [*values, *pull_back(1 / values)]
+
+    wide, narrow = (jax.jit(with_gradients, static_argnums=0)(room) for room in (128, 100))
+    np.testing.assert_allclose(wide, narrow, rtol=1e-6)
