@@ -41,6 +41,9 @@ WIDE = 2.0
 # The starts are compared on this many rows.
 COMPARED_ROWS = 4000
 FIXED_POINT_STEPS = 60
+# Before the last stage, every pair of sources tries this many angles, this many times over.
+ANGLES = 6
+SWEEPS = 3
 # Each stage ends at this gradient of the contrast's logarithm.
 TOLERANCES = 1e-1, 1e-2
 
@@ -110,8 +113,8 @@ def kica(
     """Whiten x, and find the rotation under which its columns are least dependent.
 
     The search starts from three fixed-point estimates, descends from each at twice the bandwidth,
-    and refines the best. A step costs O(n·k²). At most one source may be Gaussian. The search
-    cannot be differentiated.
+    turns each pair of the best one's sources to its best angle, and refines that. A step costs
+    O(n·k²). At most one source may be Gaussian. The search cannot be differentiated.
 
     Args:
         x: The mixtures, (n, d).
@@ -188,6 +191,21 @@ def _fixed_points(white: Array) -> Array:
     return lax.map(solve, jnp.eye(3, dtype=white.dtype))
 
 
+def _turn_pairs(white: Array, rotation: Array, dependence: Callable[[Array], Array]) -> Array:
+    """Give each pair of sources in turn the best angle on a grid, which leaves local minima."""
+    pairs = np.tile(np.transpose(np.triu_indices(len(rotation), 1)), (SWEEPS, 1))
+    angles = np.arange(ANGLES) * np.pi / 2 / ANGLES
+    cos, sin = np.cos(angles), np.sin(angles)
+    turns = jnp.asarray(np.stack([cos, -sin, sin, cos], axis=1).reshape(-1, 2, 2), white.dtype)
+
+    def turn(rotation: Array, pair: Array) -> tuple[Array, None]:
+        sources = white @ rotation[:, pair]
+        best = lax.map(lambda t: dependence(sources @ t), turns).argmin()
+        return rotation.at[:, pair].set(rotation[:, pair] @ turns[best]), None
+
+    return lax.scan(turn, rotation, pairs)[0] if len(pairs) else rotation
+
+
 @compiled
 def _kica(
     x: Array,
@@ -231,7 +249,16 @@ def _kica(
     starts = _fixed_points(some)
     if restarts:
         starts = jnp.concatenate([starts, random_axes(key, restarts, count, count, x.dtype)])
-    best = best_of(lambda start, final: run(some, start, final), starts, steps)
+
+    def stage(start: Array, final: Array) -> Descent:
+        def turned() -> Array:
+            return _turn_pairs(
+                some, start, lambda pair: _dependence(pair, bandwidth, reg, contrast)
+            )
+
+        return run(some, lax.cond(final, turned, lambda: start), final)
+
+    best = best_of(stage, starts, steps)
     if n > COMPARED_ROWS:
         best = run(white, best.params, jnp.asarray(True))
 
