@@ -1,18 +1,17 @@
 """The main job on the diamonds table: tuned ridge, kernel CCA and KDR, with no scaling by hand."""
 
-from pathlib import Path
-
 import jax
-import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.figure import Figure
 
 import jkm
+from experiments.report import save
 from experiments.tables import diamonds
 
 SIZE = ["carat", "x", "y", "z"]
 QUALITY = ["cut", "color", "clarity", "depth", "table"]
-SCALES = np.geomspace(0.5, 4, 4)
-REGS = np.geomspace(1e-9, 1e-2, 15)
+SCALES = np.geomspace(0.5, 8, 5)
+REGS = np.geomspace(1e-11, 1e-2, 19)
 
 
 def main(small=False):
@@ -49,18 +48,19 @@ def main(small=False):
     for axis, weights in enumerate(loadings.T, 1):
         terms = (f"{weights[k]:+.2f} {columns[k]}" for k in np.argsort(-abs(weights))[:4])
         print(f"KDR axis {axis}  {' '.join(terms)}")
-    print("Figure      " + draw(np.asarray(loo), (i, j), predicted, y_test, scores, projected))
+    draw(np.asarray(loo), (i, j), predicted, y_test, scores, projected)
     return {"r2": r2, "correlations": correlations, "converged": bool(subspace.converged)}
 
 
 def draw(loo, best, predicted, actual, scores, projected):
-    figure, ((sweep, ridge), (cca, kdr)) = plt.subplots(2, 2, figsize=(10, 8), layout="constrained")
+    figure = Figure(figsize=(10, 8), layout="constrained")
+    (sweep, ridge), (cca, kdr) = figure.subplots(2, 2)
     error = np.sqrt(loo)
-    cells = sweep.pcolormesh(REGS, SCALES, error, vmax=2 * np.nanmin(error), shading="gouraud")
-    sweep.plot(REGS[best[1]], SCALES[best[0]], "w*", markersize=14, clip_on=False)
-    sweep.set(xscale="log", yscale="log", xlabel="reg", ylabel="bandwidth scale", title="Sweep")
-    sweep.set_yticks(SCALES, [f"{scale:g}" for scale in SCALES])
-    sweep.minorticks_off()
+    cells = sweep.imshow(error, vmax=2 * np.nanmin(error), origin="lower", aspect="auto")
+    sweep.plot(best[1], best[0], "w*", markersize=14)
+    sweep.set(xlabel="reg", ylabel="bandwidth scale", title="Sweep")
+    sweep.set_xticks(range(0, len(REGS), 6), [f"{reg:.0e}" for reg in REGS[::6]])
+    sweep.set_yticks(range(len(SCALES)), [f"{scale:g}" for scale in SCALES])
     figure.colorbar(cells, label="leave-one-out RMSE", extend="max")
 
     ridge.scatter(actual, predicted, s=4, alpha=0.4)
@@ -76,11 +76,7 @@ def draw(loo, best, predicted, actual, scores, projected):
     kdr.set_title("KDR projection, held out")
     figure.colorbar(points, label="log price")
 
-    path = Path("figures/demo.png")
-    path.parent.mkdir(exist_ok=True)
-    figure.savefig(path, dpi=90)
-    plt.close(figure)
-    return str(path)
+    save(figure, "demo")
 
 
 if __name__ == "__main__":

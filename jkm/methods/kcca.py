@@ -7,10 +7,10 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from jkm.base.arguments import Numeric, as_count, as_regs
+from jkm.base.arguments import Numeric, as_count, as_regs, per_variable
 from jkm.base.precision import compiled
 from jkm.base.records import static
-from jkm.base.status import JKMError, Status, first
+from jkm.base.status import JKMError, Status, deliver, first, poison
 from jkm.base.tables import Data, read_table, require_rows
 from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.kernels.base import Kernel
@@ -59,7 +59,9 @@ class KCCAResult(Result):
     rank: tuple[Array, ...]
     discarded: tuple[Array, ...]
     points: tuple[Array, ...]
+    tol: Array
     nystrom: tuple[bool, ...] = static()
+    max_rank: int | tuple[int | None, ...] | None = static(default=None)
 
     @property
     def kernel(self) -> tuple[Kernel, ...]:
@@ -72,8 +74,23 @@ class KCCAResult(Result):
 
         They are computed on each access, which takes a full eigendecomposition at full rank.
         """
-        views = zip(self.functions, self.points, self.scores, self.reg, self.nystrom, strict=True)
-        return tuple(_direction(*view) for view in views)
+        rooms = per_variable("max_rank", self.max_rank, len(self.functions))
+        return tuple(self._direction(view, room) for view, room in enumerate(rooms))
+
+    def _direction(self, view: int, max_rank: int | None) -> RKHSFunction:
+        f, points, reg = self.functions[view], self.points[view], self.reg[view]
+        sample = make_sample(f.kernel, points, np.int32(Status.NONFINITE_X), dtype=reg.dtype)
+        gram = plan(
+            Variable(sample, read_table("x", points).schema),
+            reg,
+            Work(inverse=True),
+            tol=self.tol,
+            landmarks=f.points if self.nystrom[view] else None,
+            max_rank=max_rank,
+        )
+        # (Σ + ε)^(1/2) f = √ε·f + Σ (√(Σ + ε) + √ε)⁻¹ f
+        remainder = deliver(_root_remainder(gram, self.scores[view], reg), gram.status)
+        return f * safe_sqrt(reg) + remainder.replace(schema=f.schema)
 
     def transform(self, x: Data, y: Data, *views: Data) -> tuple[Any, ...]:
         """Return each view's centred scores, (m, n_components). A view may be left None."""
@@ -134,7 +151,8 @@ def kcca(
     regs = as_regs(reg, len(variables), sample.dtype, default_reg(sample.n))
     options = {"tol": tol, "rank": rank, "landmarks": landmarks, "max_rank": max_rank, "key": key}
     grams = plan_each(variables, regs, WORK, tighten=TIGHTEN, **options)
-    return solve_kcca(grams, regs, count=count).delivered(*(v.schema for v in variables))
+    fit = solve_kcca(grams, regs, count=count).replace(max_rank=max_rank)
+    return fit.delivered(*(v.schema for v in variables))
 
 
 def canonical_functions(canonical: Canonical) -> list[Expansion]:
@@ -171,26 +189,16 @@ def solve_kcca(grams: list[Gram], regs: tuple[Array, ...], *, count: int) -> KCC
         rank=tuple(gram.rank for gram in grams),
         discarded=tuple(gram.discarded for gram in grams),
         points=tuple(gram.sample.points for gram in grams),
+        tol=grams[0].tol,
         nystrom=tuple(gram.nystrom for gram in grams),
     )
     return fit.sealed(([gram.sample for gram in grams], regs), Status.NOT_CONVERGED)
 
 
-def _direction(
-    f: RKHSFunction, points: Array, scores: Array, reg: Array, nystrom: bool
-) -> RKHSFunction:
-    sample = make_sample(f.kernel, points, np.int32(Status.NONFINITE_X), dtype=reg.dtype)
-    variable = Variable(sample, read_table("x", points).schema)
-    landmarks = f.points if nystrom else None
-    gram = plan(variable, None, Work(inverse=True), tighten=0.0, landmarks=landmarks)
-    # (Σ + ε)^(1/2) f = √ε·f + Σ (√(Σ + ε) + √ε)⁻¹ f
-    return f * safe_sqrt(reg) + _root_remainder(gram, scores, reg).replace(schema=f.schema)
-
-
 @compiled
 def _root_remainder(gram: Gram, scores: Array, reg: Array) -> RKHSFunction:
     expansion = gram.spectral(Partial(_root_secant, gram.n, reg), scores / gram.n)
-    return RKHSFunction.of(gram, expansion.points, expansion.coefficients)
+    return RKHSFunction.of(gram, expansion.points, poison(expansion.coefficients, gram.status))
 
 
 def _root_secant(n: int, reg: Array, values: Array) -> Array:

@@ -74,7 +74,8 @@ def kcca_path(
     grams = plan_each(variables, [regs] * len(variables), WORK, tighten=TIGHTEN, **options)
     path = _path(grams, regs, exponential_draws(key, sample.n), count=count, folds=folds)
     deliver(path, path.status)
-    return path.replace(best=path.best.delivered(*(variable.schema for variable in variables)))
+    best = path.best.replace(max_rank=max_rank)
+    return path.replace(best=best.delivered(*(variable.schema for variable in variables)))
 
 
 @compiled

@@ -124,3 +124,13 @@ def test_path_matches_refits_on_each_fold(options):
     scores = np.array([np.mean([held_out(reg, fold) for fold in range(3)]) for reg in regs])
     assert_close(path.scores, scores, 1e-5)
     assert path.best.reg[0] == regs[scores.argmax()]
+
+
+def test_path_derivative_under_vmap():
+    x, y = (view[:30] for view in VIEWS)
+
+    def score(sigma):
+        return jkm.kcca_path(x, y, regs=[1e-2], folds=2, kernel=jkm.Gaussian(sigma)).scores[0]
+
+    values, slopes = jax.jit(jax.vmap(jax.value_and_grad(score)))(np.array([1.999, 2, 2.001]))
+    assert_close(slopes[1], (values[2] - values[0]) / 0.002, 1e-4)

@@ -93,3 +93,20 @@ def test_the_width_of_the_factor_does_not_change_values_or_gradients():
 
     wide, narrow = (jax.jit(with_gradients, static_argnums=0)(room) for room in (128, 100))
     np.testing.assert_allclose(wide, narrow, rtol=1e-6)
+
+
+def test_grad_without_jit_still_plans_from_the_values():
+    x, y = (a[:, 0] for a in draw())
+
+    def loss(sigma, reg):
+        fit = jkm.ridge(x, y, kernel=jkm.Gaussian(sigma), reg=reg)
+        return fit.intercept, fit.rank
+
+    def intercept(sigma):
+        return ref.ridge(ref.gaussian(x, x, sigma), y, 1e-3)[1]
+
+    slope, rank = jax.grad(loss, has_aux=True)(1.0, 1e-3)
+    assert rank < 32
+    assert_close(slope, (intercept(1.0001) - intercept(0.9999)) / 2e-4, 1e-4)
+    assert_close(jax.jvp(loss, (1.0, 1e-3), (1.0, 0.0))[1][0], slope, 1e-6)
+    assert np.isnan(jax.grad(loss, (0, 1), has_aux=True)(1.0, -1.0)[0]).all()
