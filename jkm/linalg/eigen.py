@@ -99,6 +99,19 @@ class _Ritz(NamedTuple):
     step: Array
 
 
+def _restart(projected: Array, filled: Array, leading: int, keep: int) -> tuple[Array, Array]:
+    """Return the leading Ritz pairs, and then those of largest magnitude, which slow them most.
+
+    Slots of the basis that are not `filled` are moved below the spectrum, and come out as zeros.
+    """
+    below = 2 * jnp.linalg.norm(projected) + jnp.finfo(projected.dtype).tiny ** 0.5
+    values, rotation = _descending(projected - jnp.diag(below * ~filled), len(projected))
+    position = jnp.arange(len(values))
+    values, rotation = (jnp.where(position < filled.sum(), a, 0) for a in (values, rotation))
+    kept = jnp.argsort(jnp.where(position < leading, -jnp.inf, -jnp.abs(values)))[:keep]
+    return values[kept], rotation[:, kept]
+
+
 def ritz_pairs(pencil: Pencil, size: int, count: int, steps: int) -> tuple[Array, Array, Array]:
     """Run block Lanczos with thick restarts. Return values, vectors and whether they converged."""
     dtype = pencil.floor.dtype
@@ -128,7 +141,8 @@ def ritz_pairs(pencil: Pencil, size: int, count: int, steps: int) -> tuple[Array
         vectors = jnp.hstack([state.vectors, new])
         images = jnp.hstack([state.images, pencil.a(weighted)])
         weighted = vectors if pencil.b is None else jnp.hstack([state.weighted, weighted])
-        values, rotation = _descending(weighted.T @ images, keep)
+        filled = (vectors * weighted).sum(axis=0) > 0.5
+        values, rotation = _restart(weighted.T @ images, filled, 2 * block, keep)
         vectors, weighted, images = vectors @ rotation, weighted @ rotation, images @ rotation
 
         # The residual's part inside the basis is the error of inexact products, and stays.

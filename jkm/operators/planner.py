@@ -38,6 +38,8 @@ DIRECT_ROWS = 1500
 # The largest matrix or factor that is held by choice, and the largest that is ever factored.
 STORED_BYTES = 2**31
 FACTORED_BYTES = 2**32
+# A larger `reg`, relative to K's diagonal, shrinks the fit as fast as it loosens the bound.
+HEAVY_REG = 0.01
 # Right-hand sides that one pass over the matrix serves at the price of one.
 COLUMNS_PER_PASS = 8
 # Conjugate-gradient steps to expect where the spectrum cannot be seen.
@@ -287,7 +289,10 @@ def _request(
         settings_status(reg, tol),
     )
     reg, tol = None if reg is None else reg.min(), tol * tighten
-    target = tol * (centered_trace_bound(lax.stop_gradient(sample)) if reg is None else reg)
+    if reg is None:
+        target = tol * centered_trace_bound(lax.stop_gradient(sample))
+    else:
+        target = tol * jnp.minimum(reg, HEAVY_REG * sample.diagonal.mean())
     if centering.scale is not None:
         target /= centering.scale.max() ** 2
     # After a failure there is nothing to compute, and every loop stops on NaN.
