@@ -23,12 +23,10 @@ from jkm.operators.factors import leading_features, smooth_nystrom
 # Kernel principal components of each residual and each variable, and landmarks of each weight.
 COMPONENTS = 6
 LANDMARKS = 48
-# Most of a variable's own features is explained by z, and this weight makes up for it.
-OWN_WEIGHT = 1.5
 # Data under a kernel that is not radial enter the regressions as this many principal components.
 COORDINATES = 16
 # z determines a variable if nine in ten residuals are below this share of its deviation.
-DETERMINED = 3e-3
+DETERMINED = 1e-2
 
 
 def kci_test(
@@ -109,7 +107,7 @@ def _test(
             return leading_features(own, components, draws)[0]
 
         of_residual, of_own = lax.map(scores, jnp.stack([standardize(residual)[0], variable]))
-        return jnp.hstack([of_residual, OWN_WEIGHT * of_own])
+        return jnp.hstack([of_residual, of_own])
 
     def padded(*arrays: Array) -> Array:
         return jnp.stack([jnp.pad(a, [(0, 0), (0, width - a.shape[1])]) for a in arrays])

@@ -34,6 +34,7 @@ def test_two_views_match_the_formula(form, dtype):
     assert_close(fit.correlations, ref.mean_correlation(expected(new=VIEWS)[1]), accuracy(dtype))
 
 
+@pytest.mark.parametrize("form", ["dense", "streamed", "lowrank"], indirect=True)
 def test_three_views_match_the_formula(form):
     views, new = ((x, y, x[:, :1] ** 2 + y[:, 1:]) for x, y in (VIEWS, NEW))
     fit = jkm.kcca(*views, n_components=2, kernel=(*KERNELS, jkm.Gaussian(2.0)), reg=2e-3, **form)
@@ -88,6 +89,7 @@ def test_functions_meet_the_constraint_and_directions_are_orthonormal(n):
     assert_close(fit.directions[1](np.eye(2)), axes * np.sqrt(values) @ axes.T @ weights, 1e-8)
 
 
+@pytest.mark.parametrize("form", ["dense", "iterative", "lowrank"], indirect=True)
 def test_pairs_beyond_the_rank_are_zero(form, dtype):
     labels = np.where(VIEWS[1][:, 0] > 0, "up", "down")
     fit = jkm.kcca(VIEWS[0], labels, n_components=3, kernel=KERNELS[0], **form)
