@@ -203,7 +203,7 @@ def _turn_pairs(white: Array, rotation: Array, dependence: Callable[[Array], Arr
         best = lax.map(lambda t: dependence(sources @ t), turns).argmin()
         return rotation.at[:, pair].set(rotation[:, pair] @ turns[best]), None
 
-    return lax.scan(turn, rotation, pairs)[0] if len(pairs) else rotation
+    return lax.scan(turn, rotation, jnp.asarray(pairs))[0] if len(pairs) else rotation
 
 
 @compiled
