@@ -122,12 +122,12 @@ def test_later_canonical_pairs_hold_their_level_when_the_first_is_real():
 
 
 def test_kci_test_holds_its_level_and_has_power():
-    def rejections(name, count):
-        draws = (jkm.datasets.conditional(name, 200, 2, seed=seed)[:3] for seed in range(count))
+    def rejections(name, count, n=200, columns=2):
+        draws = (jkm.datasets.conditional(name, n, columns, seed=seed)[:3] for seed in range(count))
         return np.mean([jkm.kci_test(*data).pvalue < 0.05 for data in draws])
 
     assert rejections("null", 80) <= 0.125
-    assert rejections("common_scale", 12) >= 0.5
+    assert rejections("common_scale", 12, n=400, columns=3) >= 0.75
     assert rejections("noiseless", 6) == 0
     x, y, z, _ = jkm.datasets.conditional("null", 200, 2)
     assert jkm.kci_test(np.ones(200), y, z).pvalue == 1
