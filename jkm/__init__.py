@@ -1,6 +1,7 @@
 """Kernel multivariate analysis in JAX."""
 
 from jkm import datasets
+from jkm.base.resources import budget
 from jkm.base.status import JKMError, Status, check
 from jkm.grids import sweep
 from jkm.kernels.base import Kernel
@@ -58,6 +59,7 @@ __all__ = [
     "Subtree",
     "Tanimoto",
     "WeisfeilerLehman",
+    "budget",
     "check",
     "conditional_covariance",
     "conditional_trace",

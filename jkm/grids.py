@@ -1,5 +1,6 @@
 """Evaluation of a function over a grid of settings."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -10,15 +11,12 @@ import numpy as np
 from jax import Array, lax
 
 from jkm.base.arguments import as_count
+from jkm.base.progress import progress_bar
+from jkm.base.resources import memory_budget, platform
 from jkm.base.status import JKMError
 from jkm.base.tracing import is_traced
 
 T = TypeVar("T")
-
-# Cells are batched while their largest arrays together stay within this size. A larger batch gains
-# nothing on a CPU, whose cache it would overflow.
-BATCH_BYTES = {"cpu": 2**24}
-DEVICE_BATCH_BYTES = 2**30
 
 
 def sweep(
@@ -27,6 +25,7 @@ def sweep(
     *,
     batch_size: int | None = None,
     mesh: jax.sharding.Mesh | None = None,
+    progress: bool = True,
 ) -> T:
     """Return `fn(**point)` for every point in the product of `grids`.
 
@@ -36,7 +35,9 @@ def sweep(
         fn: A function of keyword arguments that returns any pytree.
         grids: The values of each argument, along the first axis of an array.
         batch_size: The cells to run at once. By default as many as fit in a bounded memory.
-        mesh: Devices to spread each batch over.
+        mesh: Devices to spread each batch over. Each runs its own cells.
+        progress: Whether a sweep that takes more than a few seconds shows a bar, on a terminal or
+            in a notebook.
 
     Returns:
         The pytree of `fn`, with one leading axis for each grid, in the order of `grids`.
@@ -65,17 +66,32 @@ def sweep(
     indices = np.unravel_index(flat, shape)
     batches = {name: axis[i] for (name, axis), i in zip(axes.items(), indices, strict=True)}
 
-    def run(batch: dict[str, Array]) -> T:
-        if mesh is not None:
-            spec = jax.sharding.PartitionSpec(mesh.axis_names)
-            batch = jax.device_put(batch, jax.sharding.NamedSharding(mesh, spec))
-        return jax.vmap(at)(batch)
+    run = jax.vmap(at)
+    if mesh is not None:
+        mesh = jax.sharding.Mesh(mesh.devices, mesh.axis_names)  # With automatic axes.
+        spread = jax.sharding.PartitionSpec(mesh.axis_names)
+        gather = functools.partial(lax.all_gather, axis_name=mesh.axis_names, tiled=True)
+        run = jax.jit(
+            jax.shard_map(
+                lambda batch: gather(jax.vmap(at)(batch)),
+                mesh=mesh,
+                in_specs=spread,
+                out_specs=jax.sharding.PartitionSpec(),
+                check_vma=False,
+            )
+        )
 
     if is_traced(batches):
         stacked = lax.map(run, batches)
     else:
         # A loop on the host reuses what the functions inside `fn` have already compiled.
-        parts = [run({name: axis[i] for name, axis in batches.items()}) for i in range(count)]
+        parts = []
+        with progress_bar("Sweeping", progress, total=count * size, unit="cell") as bar:
+            for i in range(count):
+                parts.append(run({name: axis[i] for name, axis in batches.items()}))
+                if not bar.disable and not is_traced(parts[-1]):
+                    jax.block_until_ready(parts[-1])
+                    bar.update(size)
         stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *parts)
     return jax.tree.map(
         lambda leaf: leaf.reshape(count * size, *leaf.shape[2:])[:cells].reshape(
@@ -103,7 +119,7 @@ def _as_axis(name: str, values: Any) -> Array:
 
 def _cells_that_fit(fn: Callable[[Any], Any], point: Any) -> int:
     largest = max(_array_bytes(jax.make_jaxpr(fn)(point).jaxpr), default=1)
-    return max(1, BATCH_BYTES.get(jax.default_backend(), DEVICE_BATCH_BYTES) // max(largest, 1))
+    return max(1, int(min(platform().batch_bytes, memory_budget() / 16) // max(largest, 1)))
 
 
 def _array_bytes(jaxpr: Any) -> Iterator[int]:

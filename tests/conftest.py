@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 
+from jkm.base import resources
 from jkm.operators import dense, planner
 
 
@@ -32,12 +33,14 @@ def form(request, monkeypatch):
     if request.param == "dense":
         monkeypatch.setattr(planner, "SMALL_ROWS", 10**6)
         return {}
-    for name in ("SMALL_ROWS", "DIRECT_ROWS", "ROWS_PER_ITERATION"):
+    for name in ("SMALL_ROWS", "ROWS_PER_ITERATION"):
         monkeypatch.setattr(planner, name, 0)
     # No growth, a sketch too narrow to be exact, and no factorisation to fall back on early.
     monkeypatch.setattr(planner, "_is_hidden", lambda tree: True)
-    monkeypatch.setattr(planner, "_sketch_width", lambda n: 40)
+    monkeypatch.setattr(planner, "_sketch_width", lambda sample: 40)
     monkeypatch.setattr(dense, "ROWS_PER_ITERATION", 1)
-    if request.param == "streamed":
-        monkeypatch.setattr(planner, "STORED_BYTES", 0)
+    stored = 1 if request.param == "streamed" else resources.CPU.stored_bytes
+    monkeypatch.setattr(
+        resources, "CPU", resources.CPU._replace(direct_rows=0, stored_bytes=stored)
+    )
     return {}

@@ -48,6 +48,29 @@ def exact_ridge(rows, name, target, n=10_000, reg=1e-5):
     )
 
 
+def nystrom_ridge(n=50_000, rank=2000, reg=1e-6):
+    from sklearn.kernel_approximation import Nystroem
+    from sklearn.linear_model import Ridge
+    from sklearn.pipeline import make_pipeline
+
+    x, y = diamond_rows(n + TEST_ROWS)
+    sigma = plain_median(x)
+    kernel, features = jkm.Gaussian(sigma), Nystroem(gamma=0.5 / sigma**2, n_components=rank)
+    peer = make_pipeline(features.set_params(random_state=0), Ridge(n * reg))
+    return Job(
+        f"diamonds, n = {n:,}, rank {rank:,}",
+        "scikit-learn `Nystroem`, `Ridge`",
+        2,
+        lambda: jkm.ridge(x[:n], y[:n], kernel=kernel, reg=reg, rank=rank).predict(x[n:]),
+        lambda: peer.fit(x[:n], y[:n]).predict(x[n:]),
+        partial(_test_errors, y[n:]),
+    )
+
+
+def _test_errors(y, ours, theirs):
+    return f"test MSE {np.mean((ours - y) ** 2):.5f} against {np.mean((theirs - y) ** 2):.5f}"
+
+
 def _sweep(x, y, sigma):
     def loo(scale):
         kernel = jkm.Gaussian(sigma, scale)
@@ -72,11 +95,8 @@ def sweep_himalaya(n=2000):
         fits = [KernelRidgeCV(n * REGS, "rbf", s).fit(x[:n], y[:n]) for s in settings]
         return max(fits, key=lambda fit: fit.cv_scores_[0]).predict(x[n:])
 
-    def compare(a, b):
-        return f"test MSE {np.mean((a - y[n:]) ** 2):.4f} against {np.mean((b - y[n:]) ** 2):.4f}"
-
     work = f"8 bandwidths × 20 regs, n = {n:,}"
-    return Job(work, "himalaya `KernelRidgeCV`", 10, ours, theirs, compare)
+    return Job(work, "himalaya `KernelRidgeCV`", 10, ours, theirs, partial(_test_errors, y[n:]))
 
 
 def sweep_by_hand(n=2000):
@@ -117,6 +137,7 @@ def gram_matrix(n=10_000):
 JOBS = {
     "ridge-diamonds": partial(exact_ridge, diamond_rows, "diamonds", 6),
     "ridge-gaussian": partial(exact_ridge, gaussian_rows, "30 Gaussian columns", 4),
+    "nystrom": nystrom_ridge,
     "sweep": sweep_himalaya,
     "sweep-by-hand": sweep_by_hand,
     "gram": gram_matrix,

@@ -1,7 +1,12 @@
-"""Finding the jobs, and timing one."""
+"""Finding the jobs, timing one, and printing a table of them."""
 
+import argparse
+import concurrent.futures
 import importlib
+import multiprocessing
 import pkgutil
+import resource
+import sys
 import time
 from pathlib import Path
 
@@ -35,8 +40,30 @@ def measure(name):
     jax.config.update("jax_enable_x64", True)
     job = all_jobs()[name]()
     ours, our_answer = timed(job.ours, least=3)
+    peak = peak_gigabytes()
     theirs, their_answer = timed(job.theirs, least=1)
     ratio = min(theirs) / min(ours[1:])
     cells = [name, job.work, job.peer, f"{min(theirs):.3g}", f"{min(ours[1:]):.3g}"]
-    cells += [f"{ours[0]:.3g}", f"{ratio:.3g}×", f"{job.target:g}×"]
+    cells += [f"{ours[0]:.3g}", f"{peak:.1f}", f"{ratio:.3g}×", f"{job.target:g}×"]
     return [*cells, job.compare(our_answer, their_answer)]
+
+
+def peak_gigabytes():
+    """Return the most memory that this process has held."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
+def print_rows(description, header, measure, jobs):
+    """Print a Markdown table of the jobs on the command line, each from a process of its own."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="*", metavar="JOB", help=f"any of: {', '.join(jobs)}")
+    names = parser.parse_args().names or list(jobs)
+    if unknown := set(names) - set(jobs):
+        parser.error(f"no such job: {', '.join(unknown)}")
+    print(f"JAX {jax.__version__}, {multiprocessing.cpu_count()} cores\n")
+    print("|", " | ".join(header), "|\n" + "|---" * len(header) + "|")
+    context = multiprocessing.get_context("spawn")
+    with concurrent.futures.ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        for cells in pool.map(measure, names):
+            print("|", " | ".join(cells), "|", flush=True)

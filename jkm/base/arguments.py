@@ -69,3 +69,8 @@ def exponential_draws(key: Array | None, n: int) -> Array:
     # NumPy draws them in less time than JAX takes to compile its generator.
     draws: Any = np.random.default_rng(0).standard_exponential(n, np.float32)
     return draws
+
+
+def random_rows(draws: Array, count: int) -> Array:
+    """Return the first `count` rows in the order of the draws."""
+    return jax.lax.top_k(-jnp.asarray(draws), count)[1]

@@ -53,7 +53,8 @@ def precise(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
-        with jax.default_matmul_precision(jax.default_matmul_precision.value or "highest"):
+        chosen = jax.config.jax_default_matmul_precision  # type: ignore[attr-defined]
+        with jax.default_matmul_precision(chosen or "highest"):
             return function(*args, **kwargs)
 
     return wrapper

@@ -13,6 +13,7 @@ from jax.typing import DTypeLike
 from jkm.base.arguments import Numeric, as_numbers
 from jkm.base.precision import common_dtype, compiled, precise
 from jkm.base.records import Record, static
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, all_finite, deliver, first, unless
 from jkm.base.tables import (
     Data,
@@ -64,6 +65,7 @@ class Kernel(Record):
         """Return an (n, p) matrix Φ with `K = ΦΦᵀ`, if the kernel has finitely many features."""
         return None
 
+    @on_any_mesh
     def resolve(self, x: Data) -> "Kernel":
         """Return this kernel with its default bandwidths computed from `x`."""
         table, dtype = inspect_table(self, self._read("x", x))

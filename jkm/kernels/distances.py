@@ -13,6 +13,8 @@ from jkm.linalg.tiles import split
 
 # Columns summed in one fused pass. With more, the expanded square is faster than differences.
 FUSED_COLUMNS = 8
+# In a block of this size it is faster from half as many on, and worth its compilation.
+LARGE_BLOCK = 2**19
 # Columns summed in each step of a loop over more. Every one adds to the time of compilation.
 LOOPED_COLUMNS = 4
 
@@ -46,7 +48,8 @@ def of_squared_distances(
     x: Array, y: Array, inverse: Array, profile: Callable[[Array], Array] = identity
 ) -> Array:
     """Return `profile(‖(xᵢ - yⱼ)·inverse‖²)`, by a matrix product where that is safe."""
-    if x.shape[1] <= FUSED_COLUMNS:
+    d = x.shape[1]
+    if d <= FUSED_COLUMNS // (2 if len(x) * len(y) >= LARGE_BLOCK else 1):
         return profile(summed_squares(x, y, inverse))
     eps = epsilon(x.dtype)
     centre = lax.stop_gradient((x if len(x) > len(y) else y).mean(axis=0))
@@ -55,7 +58,8 @@ def of_squared_distances(
 
     def expanded() -> Array:
         lengths = uu[:, None] + vv
-        squares = lengths - (2 * u) @ v.T
+        padding = [(0, 0), (0, max(FUSED_COLUMNS - d, 0))]  # XLA's fast product needs the width.
+        squares = lengths - jnp.pad(2 * u, padding) @ jnp.pad(v, padding).T
         # Equal rows come out at exactly zero, and keep their second derivative.
         noise = jnp.where(squares < 8 * eps * lengths, squares, 0)
         return profile(squares - lax.stop_gradient(noise))

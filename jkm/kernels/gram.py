@@ -1,10 +1,13 @@
 """The Gram matrix as a plain array."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
 from jkm.base.precision import compiled
+from jkm.base.resources import Cost
+from jkm.base.sharding import on_any_mesh, shard_count
 from jkm.base.status import Status, all_finite, deliver, first, poison, unless
 from jkm.base.tables import Data
 from jkm.kernels.base import Kernel
@@ -12,6 +15,7 @@ from jkm.kernels.custom import KernelLike
 from jkm.kernels.samples import read_pooled
 
 
+@on_any_mesh
 def gram(kernel: KernelLike, x: Data, y: Data = None) -> Array:
     """Return the matrix of `k(xᵢ, yⱼ)`, of shape (n, m). `y` defaults to `x`.
 
@@ -23,6 +27,10 @@ def gram(kernel: KernelLike, x: Data, y: Data = None) -> Array:
     """
     data = {"x": x} if y is None else {"x": x, "y": y}
     bound, points, _, dtype, size = read_pooled(data, kernel, least_rows=1)
+    entries = size * (len(points) - size or size) / shard_count(points)
+    Cost(entries * np.dtype(dtype).itemsize).require(
+        size, "Compute it in blocks of rows. The methods need no Gram matrix, with `rank=` or not."
+    )
     return deliver(*_gram(bound, points, size=size, dtype=dtype))
 
 

@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 from jkm.base.arguments import per_variable
 from jkm.base.precision import common_dtype, compiled
 from jkm.base.records import Record
+from jkm.base.sharding import replicated
 from jkm.base.status import JKMError, Status, all_finite, first, unless
 from jkm.base.tables import Data, Schema, conform, pool, require_rows
 from jkm.kernels.base import Kernel, bind, inspect_table
@@ -43,6 +44,11 @@ class Sample(Record):
         """Return the kernel's values between two sets of points, in the sample's dtype."""
         return self.kernel.block(x, y).astype(self.dtype)
 
+    def take(self, rows: Array | slice) -> "Sample":
+        """Return the sample of some rows, of which every device has all."""
+        points, diagonal = replicated((self.points[rows], self.diagonal[rows]))
+        return self.replace(points=points, diagonal=diagonal, features=None)
+
 
 class Variable(NamedTuple):
     """A sample and the schema of its table, kept apart so that names cause no compilation."""
@@ -72,6 +78,19 @@ def make_sample(kernel: Kernel, points: Array, blame: Any, *, dtype: DTypeLike) 
     )
     features = features.astype(dtype) if few and features is not None else None
     return Sample(kernel, points, diagonal.astype(dtype), features, status)
+
+
+def variable_of(kernel: Kernel, points: Array, dtype: DTypeLike | None = None) -> Variable:
+    """Return the variable of converted points, under a kernel that is bound to their width."""
+    dtype = points.dtype if dtype is None else dtype
+    sample = make_sample(kernel, points, np.int32(Status.NONFINITE_X), dtype=dtype)
+    return Variable(sample, Schema(points.shape[1]))
+
+
+def name_views(views: Sequence[Data]) -> dict[str, Data]:
+    """Give each view the name that an error calls it by."""
+    names = ["x", "y", *(f"views[{i}]" for i in range(len(views) - 2))]
+    return dict(zip(names, views, strict=False))
 
 
 def read_variables(

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
+from jkm.base.progress import converge
 from jkm.base.tracing import safe_divide
 
 Linear = Callable[[Array], Array]
@@ -14,6 +15,11 @@ Linear = Callable[[Array], Array]
 def identity(vectors: Array) -> Array:
     """Return `vectors`."""
     return vectors
+
+
+def worst_ratio(errors: Array, allowed: Array) -> Array:
+    """Return the largest ratio of an error to what is allowed, or zero if none exceeds it."""
+    return jnp.where(errors > allowed, jnp.maximum(errors / allowed, 1.01), 0).max()
 
 
 def column_norms(vectors: Array) -> Array:
@@ -50,6 +56,10 @@ def conjugate_gradients(
     def excess(state: _State) -> Array:
         return column_norms(state.residual) - slack * column_norms(state.solution)
 
+    def error(state: _State) -> Array:
+        ratio = worst_ratio(column_norms(state.residual), slack * column_norms(state.solution))
+        return jnp.where(state.step < steps, ratio, 0)
+
     def step(state: _State) -> _State:
         search = precondition(state.residual)
         energy = jnp.where(excess(state) > 0, (state.residual * metric(search)).sum(axis=0), 0)
@@ -61,5 +71,5 @@ def conjugate_gradients(
 
     zero = jnp.zeros_like(b)
     start = _State(zero, b, zero, zero[0], jnp.zeros((), jnp.int32))
-    end = lax.while_loop(lambda s: (s.step < steps) & (excess(s) > 0).any(), step, start)
+    end = converge("Solving", error, step, start)
     return jnp.where(excess(end) <= 0, end.solution * scale, jnp.nan)

@@ -106,6 +106,7 @@ def descend(
 
         # Under `vmap` a stopped cell sees a flat objective, so its line search ends at once.
         def gated(params: Any) -> Array:
+            params = optax.tree.cast_like(params, state.params)  # A line search widens them.
             params = optax.tree.where(running, params, lax.stop_gradient(params))
             return jnp.where(running, objective(params), 0)
 

@@ -36,11 +36,23 @@ def unbatched(function: Callable[..., T]) -> Callable[..., T]:
     return jax.jit(lambda *args: wrapped(*lax.stop_gradient(args)))
 
 
+def _if_finite(decompose: Callable[[Array], Any]) -> Callable[[Array], Any]:
+    """Give NaN for a matrix that is not finite, on which a TPU's iteration may never end."""
+
+    def guarded(matrix: Array) -> Any:
+        finite = jnp.isfinite(matrix).all()
+        return tuple(jnp.where(finite, a, jnp.nan) for a in decompose(jnp.where(finite, matrix, 0)))
+
+    return lambda matrix: lax.platform_dependent(
+        matrix, tpu=guarded, default=lambda matrix: tuple(decompose(matrix))
+    )
+
+
 # Eigenvalues ascend. The matrix must be symmetric to rounding.
-eigh = unbatched(lambda matrix: tuple(jnp.linalg.eigh(matrix, symmetrize_input=False)))
+eigh = unbatched(_if_finite(functools.partial(jnp.linalg.eigh, symmetrize_input=False)))
 qr = unbatched(lambda tall: tuple(jnp.linalg.qr(tall)))
 # The singular values, descending, and the right singular vectors as rows.
-right_singular = unbatched(lambda tall: jnp.linalg.svd(jnp.linalg.qr(tall, mode="r"))[1:])
+right_singular = unbatched(_if_finite(lambda tall: jnp.linalg.svd(jnp.linalg.qr(tall, "r"))[1:]))
 _cholesky = unbatched(functools.partial(lax.linalg.cholesky, symmetrize_input=False))
 
 

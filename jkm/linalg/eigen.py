@@ -10,8 +10,9 @@ from jax import Array, lax
 from jax.tree_util import Partial
 
 from jkm.base.precision import epsilon, precise
+from jkm.base.progress import converge
 from jkm.base.tracing import safe_divide, safe_sqrt, undifferentiable
-from jkm.linalg.cg import Linear, column_norms, conjugate_gradients, identity
+from jkm.linalg.cg import Linear, column_norms, conjugate_gradients, identity, worst_ratio
 from jkm.linalg.direct import eigh
 
 # Up to this size a full decomposition is faster than the iteration.
@@ -95,7 +96,7 @@ class _Ritz(NamedTuple):
     weighted: Array  # B @ vectors
     images: Array  # A @ B @ vectors
     search: Array
-    pending: Array
+    error: Array
     step: Array
 
 
@@ -148,21 +149,25 @@ def ritz_pairs(pencil: Pencil, size: int, count: int, steps: int) -> tuple[Array
         # The residual's part inside the basis is the error of inexact products, and stays.
         residual = (images - vectors * values)[:, :block]
         residual -= vectors @ (weighted.T @ residual)
-        pending = (column_norms(residual[:, :count]) > allowed(values)).any() & ~harmless
-        return _Ritz(values, vectors, weighted, images, residual, pending, state.step + 1)
+        error = jnp.where(
+            harmless, 0, worst_ratio(column_norms(residual[:, :count]), allowed(values))
+        )
+        return _Ritz(values, vectors, weighted, images, residual, error, state.step + 1)
 
     search = probes(size, block, dtype)
     if pencil.b is not None:
         # In the range of AB no residual hides in the null space of B.
         search = pencil.a(pencil.b(search))
     zero = jnp.zeros((size, keep), dtype)
-    start = _Ritz(zero[0], zero, zero, zero, search, jnp.asarray(True), jnp.zeros((), jnp.int32))
-    end = lax.while_loop(lambda state: state.pending & (state.step < steps), step, start)
+    start = _Ritz(
+        zero[0], zero, zero, zero, search, jnp.asarray(jnp.inf, dtype), jnp.zeros((), jnp.int32)
+    )
+    end = converge("Eigenpairs", lambda s: jnp.where(s.step < steps, s.error, 0), step, start)
     values = end.values[:count]
     vectors = (
         end.vectors[:, :count] if pencil.b is None else safe_divide(end.images[:, :count], values)
     )
-    return values, vectors, ~end.pending
+    return values, vectors, end.error == 0
 
 
 @_top_eigenpairs.defjvp

@@ -9,8 +9,9 @@ from jax import Array, lax
 from jkm.base.precision import epsilon
 from jkm.kernels.base import BlockKernel
 from jkm.kernels.distances import column_sum, of_squared_distances
+from jkm.kernels.samples import variable_of
+from jkm.linalg.tall import inner
 from jkm.methods.gkdr import stretched
-from jkm.methods.subspace import variable_of
 from jkm.operators.factors import smooth_nystrom
 
 LANDMARKS = 80
@@ -78,7 +79,7 @@ def _fit(z: Array, y: Array, metric: Array, width: Array, additive: Array) -> _F
     chosen = residuals[best, :, jnp.arange(len(best))].T
 
     # At the ridge solution the weights are the features' products with the residuals.
-    anchors, coefficients, _ = gram.combine(gram.root.T @ chosen / shifts[best])
+    anchors, coefficients, _ = gram.combine(inner(gram.root, chosen) / shifts[best])
     assert anchors is not None
     assert stretch is not None
     weighted = (

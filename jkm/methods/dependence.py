@@ -6,15 +6,18 @@ from jax import Array
 
 from jkm.base.arguments import Numeric, as_regs
 from jkm.base.precision import compiled
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, deliver_scalar, first, seal
 from jkm.base.tables import Data
 from jkm.kernels.samples import Kernels, read_variables
-from jkm.methods.kcca import default_reg
 from jkm.operators.base import Gram
-from jkm.operators.planner import Work, plan_each, plan_regression
+from jkm.operators.costs import Work
+from jkm.operators.planner import plan_each, plan_regression
 from jkm.operators.traces import trace_product
+from jkm.rkhs.covariance import default_reg
 
 
+@on_any_mesh
 def hsic(
     x: Data,
     y: Data,
@@ -82,6 +85,7 @@ def _normalized_hsic(grams: list[Gram], regs: tuple[Array, ...]) -> tuple[Array,
     return seal(trace_product(rx, ry), first(rx.status, ry.status), inputs)
 
 
+@on_any_mesh
 def conditional_trace(
     x: Data,
     y: Data,
@@ -115,6 +119,6 @@ def conditional_trace(
 def unexplained(gx: Gram, gy: Gram, reg: Array) -> tuple[Array, Array]:
     """Return the conditional trace of planned operators, and its status."""
     smoother = gx.smoother(reg)
-    value = (gy.diagonal().sum() - trace_product(smoother, gy)) / gx.n
+    value = (gy.trace() - trace_product(smoother, gy)) / gx.n
     status = first(gx.status, gy.status, smoother.status)
     return seal(value, status, (gx.sample, gy.sample, reg), smoother.blame)

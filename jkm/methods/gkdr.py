@@ -8,18 +8,21 @@ from jax import Array, lax
 
 from jkm.base.arguments import Numeric, as_count, as_regs, per_variable
 from jkm.base.precision import compiled, epsilon
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, first
 from jkm.base.tables import Data, Schema
 from jkm.base.tracing import safe_divide
 from jkm.kernels.base import Kernel
 from jkm.kernels.radial import Gaussian
-from jkm.kernels.samples import Kernels
+from jkm.kernels.samples import Kernels, variable_of
 from jkm.linalg.direct import orthonormalize, shifted_cholesky
 from jkm.linalg.eigen import top_of_matrix
+from jkm.linalg.tall import held
 from jkm.linalg.tiles import split
-from jkm.methods.subspace import Columns, Subspace, read_reduction, variable_of
+from jkm.methods.subspace import Columns, Subspace, read_reduction
 from jkm.operators.base import Centering, Gram, Smoother
-from jkm.operators.planner import Work, plan, regression_work
+from jkm.operators.costs import Work
+from jkm.operators.planner import plan, regression_work
 
 # A narrow kernel on x sees local slopes, and a wide one on y keeps its few smooth features.
 DEFAULT_KERNELS = Gaussian(scale=0.75, per_column=False), Gaussian(scale=2.0)
@@ -34,6 +37,7 @@ class GKDRResult(Subspace):
     eigenvalues: Array
 
 
+@on_any_mesh
 def gkdr(
     x: Data,
     y: Data,
@@ -136,7 +140,7 @@ def _by_features(smoother: Smoother, gy: Gram) -> Array:
         gradients = pulled - (gx @ a)[:, :, None] * x[:, None]
         return jnp.einsum("nqd,nqe->de", gradients, gradients)
 
-    chunks = split(smoother.solve(gy.root).T, max(1, GRADIENT_ENTRIES // x.size), "constant")
+    chunks = split(smoother.solve(held(gy.root)).T, max(1, GRADIENT_ENTRIES // x.size), "constant")
     step = jax.checkpoint(lambda total, rows: (total + outer(rows), None), prevent_cse=False)
     return lax.scan(step, jnp.zeros((x.shape[1],) * 2, x.dtype), chunks)[0]
 

@@ -10,26 +10,35 @@ from jax import Array
 
 from jkm.base.arguments import Numeric, per_variable
 from jkm.base.precision import compiled
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import first
 from jkm.base.tables import Data, Schema
 from jkm.kernels.base import Product, Restricted
 from jkm.kernels.custom import KernelLike
 from jkm.kernels.dot import Linear
-from jkm.kernels.samples import Kernels, Sample, Variable, read_two_samples, read_variables
-from jkm.methods.kcca import name_views
-from jkm.methods.subspace import variable_of
+from jkm.kernels.samples import (
+    Kernels,
+    Sample,
+    Variable,
+    name_views,
+    read_two_samples,
+    read_variables,
+    variable_of,
+)
 from jkm.methods.testing import TestResult, cell_by_cell, read_resampling
 from jkm.nulls.permutation import invariants, permutation_null
 from jkm.nulls.resampling import log_resampled, shuffle
 from jkm.nulls.tails import log_tail, sum_of
 from jkm.operators.base import Gram
-from jkm.operators.planner import Work, on_cheapest_form
+from jkm.operators.costs import Work
+from jkm.operators.planner import on_cheapest_form
 from jkm.operators.traces import trace_product
 
 # Passes over a full-rank matrix that the null's moments take.
 MOMENT_PASSES = 8
 
 
+@on_any_mesh
 def hsic_test(
     x: Data,
     y: Data,
@@ -78,6 +87,7 @@ def hsic_test(
     return result.replace(kernel=tuple(sample.kernel for sample in samples)).delivered()
 
 
+@on_any_mesh
 def mmd_test(
     x: Data,
     y: Data,
@@ -165,6 +175,6 @@ def _pvalue(
 
         # A constant variable leaves only rounding, which is relative to the uncentred matrices.
         noise = sum(a.rounding() * b.norm() for a, b in pairs)
-        entries = max(n * n if gram.root is None else gram.root.size for gram in grams)
+        entries = n * max(n if gram.root is None else gram.root.shape[1] for gram in grams)
         log_pvalue = log_resampled(total, resample, count, key, total + noise, entries)
     return TestResult.of(status, total / float(n) ** 2, log_pvalue, ())

@@ -1,6 +1,5 @@
 """Kernel canonical correlation analysis."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,27 +9,23 @@ from jax.tree_util import Partial
 from jkm.base.arguments import Numeric, as_count, as_regs, per_variable
 from jkm.base.precision import compiled
 from jkm.base.records import static
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, deliver, first, poison
 from jkm.base.tables import Data, read_table, require_rows
 from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.kernels.base import Kernel
-from jkm.kernels.samples import Kernels, Variable, make_sample, read_variables
+from jkm.kernels.samples import Kernels, name_views, read_variables, variable_of
 from jkm.methods.results import Result, mean_correlation, orientation
 from jkm.operators.base import Expansion, Gram
 from jkm.operators.canonical import Canonical, canonical_solver
-from jkm.operators.planner import Work, plan, plan_each
+from jkm.operators.costs import Work
+from jkm.operators.planner import paced, plan, plan_each
 from jkm.rkhs.covariance import default_reg
 from jkm.rkhs.function import RKHSFunction
 
 # Solves for each view in a typical Lanczos run, and how much tighter than `tol` they have to be.
 WORK = Work(solves=10)
 TIGHTEN = 0.5
-
-
-def name_views(views: Sequence[Data]) -> dict[str, Data]:
-    """Give each view the name that an error calls it by."""
-    names = ["x", "y", *(f"views[{i}]" for i in range(len(views) - 2))]
-    return dict(zip(names, views, strict=False))
 
 
 class KCCAResult(Result):
@@ -69,6 +64,7 @@ class KCCAResult(Result):
         return tuple(function.kernel for function in self.functions)
 
     @property
+    @on_any_mesh
     def directions(self) -> tuple[RKHSFunction, ...]:
         """The unit singular functions `(Σ + ε)^(1/2) f` of the normalised cross-covariance.
 
@@ -79,9 +75,8 @@ class KCCAResult(Result):
 
     def _direction(self, view: int, max_rank: int | None) -> RKHSFunction:
         f, points, reg = self.functions[view], self.points[view], self.reg[view]
-        sample = make_sample(f.kernel, points, np.int32(Status.NONFINITE_X), dtype=reg.dtype)
         gram = plan(
-            Variable(sample, read_table("x", points).schema),
+            variable_of(f.kernel, points, reg.dtype),
             reg,
             Work(inverse=True),
             tol=self.tol,
@@ -92,6 +87,7 @@ class KCCAResult(Result):
         remainder = deliver(_root_remainder(gram, self.scores[view], reg), gram.status)
         return f * safe_sqrt(reg) + remainder.replace(schema=f.schema)
 
+    @on_any_mesh
     def transform(self, x: Data, y: Data, *views: Data) -> tuple[Any, ...]:
         """Return each view's centred scores, (m, n_components). A view may be left None."""
         named = name_views((x, y, *views))
@@ -104,6 +100,7 @@ class KCCAResult(Result):
             )
         )
 
+    @on_any_mesh
     def correlate(self, x: Data, y: Data, *views: Data) -> Array:
         """Return the Pearson correlation of each canonical pair on new rows."""
         scores = self.transform(x, y, *views)
@@ -114,6 +111,7 @@ class KCCAResult(Result):
 _correlate = compiled(mean_correlation)
 
 
+@on_any_mesh
 def kcca(
     x: Data,
     y: Data,
@@ -126,6 +124,7 @@ def kcca(
     landmarks: Data = None,
     max_rank: int | tuple[int | None, ...] | None = None,
     key: Array | None = None,
+    progress: bool = True,
 ) -> KCCAResult:
     """Maximise `⟨g, Σ_YX f⟩` subject to `⟨f, (Σ_XX + ε)f⟩ = ⟨g, (Σ_YY + ε)g⟩ = 1`.
 
@@ -135,7 +134,7 @@ def kcca(
 
     `reg` is ε, and defaults to `0.01·n^(-1/4)`. With `Linear()` and `reg=0` this is classical CCA.
     `kernel`, `reg`, `rank`, `landmarks` and `max_rank` take one value or a tuple with one for each
-    view, and are otherwise those of `ridge`.
+    view. They and the other arguments are those of `ridge`.
 
     >>> t = np.random.default_rng(0).uniform(-1, 1, 300)
     >>> fit = jkm.kcca(t[:200], t[:200] ** 2)
@@ -151,7 +150,7 @@ def kcca(
     regs = as_regs(reg, len(variables), sample.dtype, default_reg(sample.n))
     options = {"tol": tol, "rank": rank, "landmarks": landmarks, "max_rank": max_rank, "key": key}
     grams = plan_each(variables, regs, WORK, tighten=TIGHTEN, **options)
-    fit = solve_kcca(grams, regs, count=count).replace(max_rank=max_rank)
+    fit = paced(solve_kcca, grams, regs, progress=progress, count=count).replace(max_rank=max_rank)
     return fit.delivered(*(v.schema for v in variables))
 
 

@@ -6,11 +6,12 @@ from jax import Array, lax
 
 from jkm.base.arguments import Numeric, as_count, as_numbers, exponential_draws
 from jkm.base.precision import compiled
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import Status, deliver, first, poison, unless
 from jkm.base.tables import Data
 from jkm.kernels.base import Kernel
-from jkm.kernels.samples import Kernels, read_variables
-from jkm.methods.kcca import TIGHTEN, WORK, KCCAResult, canonical_functions, name_views, solve_kcca
+from jkm.kernels.samples import Kernels, name_views, read_variables
+from jkm.methods.kcca import TIGHTEN, WORK, KCCAResult, canonical_functions, solve_kcca
 from jkm.methods.results import Result, mean_correlation
 from jkm.operators.base import Gram
 from jkm.operators.canonical import canonical_solver
@@ -40,6 +41,7 @@ class KCCAPath(Result):
         return self.best.kernel
 
 
+@on_any_mesh
 def kcca_path(
     x: Data,
     y: Data,

@@ -7,28 +7,31 @@ from jax import Array, lax
 
 from jkm.base.arguments import Numeric, as_count, as_regs, exponential_draws, per_variable
 from jkm.base.precision import compiled
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import first
 from jkm.base.tables import Data
 from jkm.base.tracing import is_traced, safe_divide, safe_sqrt
 from jkm.kernels.dot import Linear
-from jkm.kernels.samples import Kernels, read_variables
+from jkm.kernels.samples import Kernels, read_variables, variable_of
 from jkm.linalg.direct import orthonormalize
 from jkm.linalg.eigen import top_of_matrix
-from jkm.methods.kcca import default_reg
-from jkm.methods.subspace import variable_of
+from jkm.linalg.tall import held
 from jkm.methods.testing import TestResult, cell_by_cell, read_resampling
 from jkm.nulls.permutation import invariants, permutation_null
 from jkm.nulls.resampling import log_resampled, shuffle
 from jkm.nulls.signs import sign_test
 from jkm.nulls.tails import log_tail
 from jkm.operators.base import Gram
-from jkm.operators.planner import Work, plan, plan_each
+from jkm.operators.costs import Work
+from jkm.operators.planner import plan, plan_each
 from jkm.operators.traces import total
+from jkm.rkhs.covariance import default_reg
 
 # The default rank for one column and for more. Any rank gives a valid test.
 RANKS = 48, 160
 
 
+@on_any_mesh
 def kcca_test(
     x: Data,
     y: Data,
@@ -88,12 +91,9 @@ def _test(
     components: int,
     count: int | None,
 ) -> TestResult:
-    smoothers = [gram.smoother(reg) for gram, reg in zip(grams, regs, strict=True)]
-    varies = [
-        gram.diagonal().sum() > gram.least_shift() * (gram.sample.features is None)
-        for gram in grams
-    ]
-    wx, wy = (jnp.asarray(s.root) * v for s, v in zip(smoothers, varies, strict=True))
+    smoothers: list[Any] = [gram.smoother(reg) for gram, reg in zip(grams, regs, strict=True)]
+    varies = [gram.trace() > gram.least_shift() * (gram.sample.features is None) for gram in grams]
+    wx, wy = (held(s.root) * v for s, v in zip(smoothers, varies, strict=True))
     n, cross = len(wx), wx.T @ wy
     observed = total(jnp.square(cross))
     if count is None:

@@ -7,15 +7,15 @@ from jax import Array, lax
 
 from jkm.base.arguments import exponential_draws
 from jkm.base.precision import compiled
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import first
 from jkm.base.tables import Data, Schema
 from jkm.base.tracing import is_traced, safe_divide
 from jkm.kernels.bandwidth import standardize
 from jkm.kernels.radial import Gaussian, Radial
-from jkm.kernels.samples import Kernels, Sample, read_variables
+from jkm.kernels.samples import Kernels, Sample, read_variables, variable_of
 from jkm.methods.adaptive import regress, typical_distance
 from jkm.methods.hsic_test import hsic_test
-from jkm.methods.subspace import variable_of
 from jkm.methods.testing import TestResult, cell_by_cell, read_resampling
 from jkm.nulls.signs import sign_test
 from jkm.operators.factors import leading_features, smooth_nystrom
@@ -29,6 +29,7 @@ COORDINATES = 16
 DETERMINED = 1e-2
 
 
+@on_any_mesh
 def kci_test(
     x: Data,
     y: Data,

@@ -9,16 +9,17 @@ from jax import Array
 
 from jkm.base.arguments import Numeric, as_count, as_numbers, as_regs, exponential_draws
 from jkm.base.precision import compiled
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, first
 from jkm.base.tables import Data, Schema
 from jkm.base.tracing import is_traced, undifferentiable
 from jkm.kernels.base import Kernel
 from jkm.kernels.radial import Gaussian, Radial
-from jkm.kernels.samples import Kernels
+from jkm.kernels.samples import Kernels, variable_of
 from jkm.linalg.descent import Descent
 from jkm.methods.dependence import unexplained
 from jkm.methods.kdr_search import Budget, Search, find_axes
-from jkm.methods.subspace import Columns, Subspace, project, read_reduction, variable_of
+from jkm.methods.subspace import Columns, Subspace, project, read_reduction
 from jkm.operators.base import Gram
 from jkm.operators.planner import plan_regression
 
@@ -45,6 +46,7 @@ class KDRResult(Subspace):
     rank: tuple[Array, Array]
 
 
+@on_any_mesh
 def kdr(
     x: Data,
     y: Data,

@@ -7,20 +7,22 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jkm.base.precision import compiled, epsilon
+from jkm.base.sharding import replicated
 from jkm.base.status import Status, first, unless
 from jkm.base.tracing import safe_divide
 from jkm.kernels.base import Kernel
 from jkm.kernels.dot import Linear
 from jkm.kernels.radial import Radial
-from jkm.kernels.samples import Sample
+from jkm.kernels.samples import Sample, variable_of
 from jkm.linalg.descent import Descent, best_of, descend
 from jkm.linalg.direct import eigh, orthonormalize, qr, shifted_cholesky, solve_cholesky
 from jkm.linalg.stiefel import random_axes
 from jkm.methods.gkdr import DEFAULT_KERNELS, DEFAULT_REG, gradient_outer_product, stretched
-from jkm.methods.subspace import Columns, variable_of
+from jkm.methods.subspace import Columns
 from jkm.operators.base import Centering
+from jkm.operators.costs import Work
 from jkm.operators.factors import leading_features, pivot_rows, smooth_nystrom
-from jkm.operators.planner import Work, plan
+from jkm.operators.planner import plan
 
 if TYPE_CHECKING:
     import optax
@@ -96,9 +98,9 @@ def find_axes(
 
     def model_of(rows: int) -> _Model:
         part = shuffled[:rows] if rows < n else slice(None)
-        return _Model(
-            z[part], features[part], rest, search.reg, search.draws[part], budget.landmarks
-        )
+        arrays = z[part], features[part]
+        arrays = replicated(arrays) if rows < n else arrays
+        return _Model(*arrays, rest, search.reg, search.draws[part], budget.landmarks)
 
     def run(model: _Model, axes: Array, width: Array, tolerance: Array | float) -> Descent:
         kernel = widened(search.kernel, width)
@@ -193,15 +195,15 @@ def _default_starts(search: Search, features: Array, shuffled: Array, dim: int) 
     """Return the axes of gKDR, of iterated gKDR, and of the linear regression of y's features."""
     z, dtype = search.columns.z, features.dtype
     rows = shuffled[:START_ROWS] if len(z) > START_ROWS else slice(None)
-    y = search.y.replace(points=search.y.points[rows], diagonal=search.y.diagonal[rows])
-    y = y.replace(kernel=widened(y.kernel, jnp.asarray(2, dtype)), features=None)
+    y = search.y.take(rows).replace(kernel=widened(search.y.kernel, jnp.asarray(2, dtype)))
+    some = replicated(z[rows])
     smooth, _ = leading_features(y, min(features.shape[1] // 2, y.n), search.draws[rows])
     gy = plan(variable_of(Linear(), smooth), None, Work())
     kernel = DEFAULT_KERNELS[0].replace(scale=jnp.asarray(0.75, dtype))
     reg = jnp.asarray(DEFAULT_REG, dtype)
 
     def iterate(metric: Array, step: None) -> tuple[Array, Array]:
-        points, stretch = stretched(z[rows], metric)
+        points, stretch = stretched(some, metric)
         variable = variable_of(kernel, points)
         gx = plan(variable, reg, Work(inverse=True), centering=Centering(centered=False))
         outer, _ = gradient_outer_product(gx, gy, reg, stretch)

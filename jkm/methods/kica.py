@@ -11,6 +11,7 @@ from jax import Array, lax
 from jkm.base.arguments import Numeric, as_count, as_numbers
 from jkm.base.precision import compiled, epsilon
 from jkm.base.records import static
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, deliver, first, unless
 from jkm.base.tables import Data, Schema, read_like, read_numbers, require_rows
 from jkm.base.tracing import is_traced, safe_divide, undifferentiable
@@ -91,6 +92,7 @@ class KICAResult(Result):
     reg: Array
     schema: Schema | None = static(default=None)
 
+    @on_any_mesh
     def transform(self, x: Data) -> Array:
         """Return the sources for the rows of `x`."""
         assert self.schema is not None
@@ -98,6 +100,7 @@ class KICAResult(Result):
         return deliver(*project(points, self.mean, self.unmixing.T))
 
 
+@on_any_mesh
 def kica(
     x: Data,
     n_components: int | None = None,

@@ -4,6 +4,7 @@ from jax import Array
 
 from jkm.base.arguments import Numeric, as_count
 from jkm.base.precision import compiled
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import Status
 from jkm.base.tables import Data
 from jkm.base.tracing import safe_divide, safe_sqrt
@@ -12,7 +13,8 @@ from jkm.kernels.custom import KernelLike
 from jkm.kernels.samples import read_variables
 from jkm.methods.results import Result, orientation
 from jkm.operators.base import Gram
-from jkm.operators.planner import Work, plan
+from jkm.operators.costs import Work
+from jkm.operators.planner import paced, plan
 from jkm.rkhs.function import RKHSFunction
 
 # Late components are small beside Tr G, and need a matrix this much closer than `tol` asks.
@@ -49,6 +51,7 @@ class KPCAResult(Result):
         return self.function.values("x", x, self.offset)
 
 
+@on_any_mesh
 def kpca(
     x: Data,
     n_components: int,
@@ -59,6 +62,7 @@ def kpca(
     landmarks: Data = None,
     max_rank: int | None = None,
     key: Array | None = None,
+    progress: bool = True,
 ) -> KPCAResult:
     """Return the top eigenpairs of `G/n`, with G the centred Gram matrix of `x`.
 
@@ -73,7 +77,8 @@ def kpca(
     (variable,) = read_variables({"x": x}, kernel)
     options = {"tol": tol, "rank": rank, "landmarks": landmarks, "max_rank": max_rank, "key": key}
     gram = plan(variable, None, Work(products=LANCZOS_STEPS), tighten=TIGHTEN, **options)
-    return principal_components(gram, count=count).delivered(variable.schema)
+    fit = paced(principal_components, gram, progress=progress, count=count)
+    return fit.delivered(variable.schema)
 
 
 @compiled

@@ -7,14 +7,17 @@ from jax import Array
 
 from jkm.base.arguments import Numeric
 from jkm.base.precision import compiled
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import deliver_scalar, seal
 from jkm.base.tables import Data
 from jkm.kernels.custom import KernelLike
 from jkm.kernels.samples import read_two_samples
 from jkm.operators.base import Gram
-from jkm.operators.planner import Work, plan
+from jkm.operators.costs import Work
+from jkm.operators.planner import plan
 
 
+@on_any_mesh
 def mmd(
     x: Data,
     y: Data,

@@ -9,19 +9,24 @@ from jax import Array, lax
 from jkm.base.arguments import Numeric, as_numbers
 from jkm.base.precision import compiled
 from jkm.base.records import static
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, all_finite, deliver, first, seal, unless
 from jkm.base.tables import Data, read_numbers, read_table, require_rows
 from jkm.base.tracing import safe_sqrt
 from jkm.kernels.base import Kernel
 from jkm.kernels.custom import KernelLike
-from jkm.kernels.samples import Variable, make_sample, read_variables
-from jkm.linalg.tiles import map_rows
+from jkm.kernels.samples import Variable, read_variables, variable_of
+from jkm.linalg.tiles import map_rows, rows_per_tile
 from jkm.methods.results import Result
 from jkm.methods.selection import best_reg, estimate_reg, loo_is_affordable
 from jkm.methods.weights import read_weights, weights_status
 from jkm.operators.base import Centering, Expansion, Gram
-from jkm.operators.planner import Work, plan, solves
+from jkm.operators.costs import Work, solves
+from jkm.operators.planner import paced, plan, require_feasible
 from jkm.rkhs.function import RKHSFunction
+
+# The variances that are solved for together have right-hand sides of this many tiles.
+SOLVED_TILES = 8
 
 
 class Training(NamedTuple):
@@ -62,6 +67,7 @@ class RidgeResult(Result):
         """Return the predictions for the rows of `x`, shaped like the training target."""
         return self.function.values("x", x, self.intercept)
 
+    @on_any_mesh
     def variance(self, x: Data) -> Array:
         """Return the Gaussian process's variance `k(x, x) - kₓᵀ(K + n·reg·I)⁻¹kₓ` for each row.
 
@@ -70,9 +76,8 @@ class RidgeResult(Result):
         """
         points, scale, tol, landmarks = self.training
         new, dtype = self.function.read("x", x), self.reg.dtype
-        sample = make_sample(self.kernel, points, np.int32(Status.NONFINITE_X), dtype=dtype)
         gram = plan(
-            Variable(sample, read_table("x", points).schema),
+            variable_of(self.kernel, points, dtype),
             np.zeros((), dtype) if self.limit else self.reg,  # type: ignore[arg-type]
             solves(self.reg.size * len(new)),
             centering=Centering(scale, centered=False),
@@ -117,6 +122,7 @@ def _check_targets(y: Array, weights: Array | None) -> tuple[Array, Array | None
     return y, scale, status
 
 
+@on_any_mesh
 def ridge(
     x: Data,
     y: Data,
@@ -131,6 +137,7 @@ def ridge(
     landmarks: Data = None,
     max_rank: int | None = None,
     key: Array | None = None,
+    progress: bool = True,
 ) -> RidgeResult:
     """Fit f and b to minimise `Σ wᵢ(yᵢ - f(xᵢ) - b)² / Σ wᵢ + reg·‖f‖²`.
 
@@ -153,6 +160,8 @@ def ridge(
         max_rank: Keeps the result exact, in a factor of at most this rank. This makes a traced
             call linear in n, and fails if the rank is too small.
         key: Varies what is drawn at random.
+        progress: Whether a streamed solve that takes more than a few seconds shows a bar, on a
+            terminal or in a notebook.
 
     >>> x = np.linspace(0, 3, 50)
     >>> print(jkm.ridge(x, np.sin(x)).predict([np.pi / 2]).round(2))
@@ -168,8 +177,10 @@ def ridge(
     if reg is None and loo_is_affordable(variable.sample, rank, landmarks, max_rank):
         gram = plan(variable, None, Work(inverse=True), tighten=0.0, **options)
         reg = best_reg(gram, targets, per_target=per_target)
-        return fit_ridge(problem, gram, reg, max_rank)
+        return fit_ridge(problem, gram, reg, max_rank, progress)
     if reg is None:
+        if max_rank is None:
+            require_feasible(variable, solves(targets.shape[1]))
         reg = estimate_reg(variable, targets, centering, status, per_target, max_rank, key)
     reg = as_numbers("reg", reg, dtype, (0, 1))
     if reg.shape not in ((), targets.shape[1:]):
@@ -178,12 +189,14 @@ def ridge(
             "each target, or use `ridge_path` to compare several."
         )
     work = Work(solves=reg.size) if reg.ndim else solves(targets.shape[1])
-    return fit_ridge(problem, plan(variable, reg, work, **options), reg, max_rank)
+    return fit_ridge(problem, plan(variable, reg, work, **options), reg, max_rank, progress)
 
 
-def fit_ridge(problem: Problem, gram: Gram, reg: Array, max_rank: int | None) -> RidgeResult:
+def fit_ridge(
+    problem: Problem, gram: Gram, reg: Array, max_rank: int | None, progress: bool
+) -> RidgeResult:
     """Fit a checked problem on its operator, and hand over the result."""
-    fit = solve_ridge(gram, problem.y, reg, is_vector=problem.is_vector)
+    fit = paced(solve_ridge, gram, problem.y, reg, progress=progress, is_vector=problem.is_vector)
     return fit.replace(max_rank=max_rank).delivered(problem.x.schema)
 
 
@@ -222,7 +235,7 @@ def _variance(gram: Gram, reg: Array, x: Array) -> tuple[Array, Array]:
 
     def at(reg: Array) -> tuple[Array, Array]:
         smoother = gram.smoother(reg)
-        explained = map_rows(smoother.explained, x)
+        explained = map_rows(smoother.explained, x, rows_per_tile(gram.n // SOLVED_TILES + 1))
         variance = jnp.maximum(sample.kernel.diagonal(x).astype(sample.dtype) - explained, 0)
         status = first(unless(all_finite(x), Status.NONFINITE_X), smoother.status)
         return seal(variance, status, (sample, reg, x), smoother.blame)

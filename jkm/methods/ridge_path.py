@@ -5,6 +5,7 @@ from jax import Array
 
 from jkm.base.arguments import Numeric, as_numbers
 from jkm.base.precision import compiled
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import Status, deliver, first, poison, unless
 from jkm.base.tables import Data
 from jkm.kernels.base import Kernel
@@ -13,7 +14,8 @@ from jkm.methods.results import Result
 from jkm.methods.ridge import RidgeResult, read_problem, solve_ridge
 from jkm.methods.selection import loo_errors
 from jkm.operators.base import Gram
-from jkm.operators.planner import Work, plan
+from jkm.operators.costs import Work
+from jkm.operators.planner import plan
 
 
 class RidgePath(Result):
@@ -38,6 +40,7 @@ class RidgePath(Result):
         return self.best.kernel
 
 
+@on_any_mesh
 def ridge_path(
     x: Data,
     y: Data,

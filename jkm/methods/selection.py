@@ -6,19 +6,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jkm.base.arguments import exponential_draws
+from jkm.base.arguments import exponential_draws, random_rows
 from jkm.base.precision import compiled
+from jkm.base.sharding import replicated
 from jkm.base.tables import Data
 from jkm.base.tracing import is_traced, only_if, safe_divide
 from jkm.kernels.samples import Sample, Variable
 from jkm.operators.base import Centering, Gram
+from jkm.operators.costs import Work
 from jkm.operators.paths import leave_one_out
-from jkm.operators.planner import Work, plan, rough_solver
+from jkm.operators.planner import plan, rough_solver
 
 # Exact leave-one-out on a full-rank matrix is cubic, and takes seconds at this size.
 LOO_ROWS = 3000
-# Beyond it, leave-one-out on a Nyström model of this rank gives a pilot value.
+# Beyond it, a pilot value comes from leave-one-out on a Nyström model of at most this size.
 PILOT_RANK = 480
+PILOT_ROWS = 2**16
 # The pilot stands if the model misses no more than this many degrees of freedom.
 MISSED_DOF = 8
 # Otherwise a fifth of at most this many rows is held out, while `reg` steps down from above.
@@ -52,8 +55,8 @@ def best_reg(gram: Gram, y: Array, *, per_target: bool) -> Array:
     """Return the `reg` with the least leave-one-out error, as a constant."""
     gram, y = lax.stop_gradient((gram, y))
     tiny = float(jnp.finfo(y.dtype).tiny) ** 0.5
-    low = jnp.maximum(4 * gram.least_shift() / gram.n, tiny)
-    high = FULL_SHRINKAGE * jnp.maximum(gram.diagonal().mean(), low)
+    low = jnp.maximum(_least_reg(gram), tiny)
+    high = FULL_SHRINKAGE * jnp.maximum(gram.trace() / gram.n, low)
     logs = jnp.linspace(jnp.log(low), jnp.log(high), GRID_SIZES[y.dtype.itemsize])
     errors, _, _ = loo_errors(gram, _unit(y, per_target), jnp.exp(logs))
     return jnp.exp(minimizer(logs, errors if per_target else errors.sum(axis=1)))
@@ -87,23 +90,48 @@ def estimate_reg(
     key: Array | None,
 ) -> Array:
     """Choose `reg` in time and memory that do not grow faster than n."""
-    variable = variable._replace(sample=lax.stop_gradient(variable.sample))
-    y, centering = lax.stop_gradient((y, centering))
-    rank = PILOT_RANK if max_rank is None else max_rank
+    sample, y, centering = lax.stop_gradient((variable.sample, y, centering))
+    n, draws = sample.n, exponential_draws(key, sample.n)
+    if n > PILOT_ROWS:
+        sample, centering, y = _pilot_rows(sample, centering, y, draws)
+        draws = draws[:PILOT_ROWS]
+    rank, variable = max_rank or PILOT_RANK, variable._replace(sample=sample)
     pilot = plan(variable, None, Work(), centering=centering, status=status, rank=rank, key=key)
     reg = best_reg(pilot, y, per_target=per_target)
-    if max_rank is not None:
-        return reg
-    missed, doubtful = _missed(pilot, reg)
+    if max_rank is None:
+        missed, doubtful = _missed(pilot, reg)
 
-    def held_out() -> Array:
-        draws = exponential_draws(key, variable.sample.n)
-        better = _held_out_reg(variable.sample, centering, y, reg + missed / pilot.n, draws)
-        return jnp.where(doubtful, better, reg)
+        def held_out(reg: Array = reg) -> Array:
+            better = _held_out_reg(sample, centering, y, reg + missed / pilot.n, draws)
+            return jnp.where(doubtful, better, reg)
 
-    if is_traced(doubtful):
-        return only_if(doubtful.any(), held_out, lambda: reg)
-    return held_out() if np.any(doubtful) else reg
+        if is_traced(doubtful):
+            reg = only_if(doubtful.any(), held_out, lambda: reg)
+        elif np.any(doubtful):
+            reg = held_out()
+    # The penalty n·reg is a ratio of noise to signal, so it carries over between sample sizes.
+    return reg if n == pilot.n else jnp.maximum(reg * pilot.n / n, _least_reg(pilot))
+
+
+def _least_reg(gram: Gram) -> Array:
+    return 4 * gram.least_shift() / gram.n
+
+
+def _some_rows(
+    sample: Sample, centering: Centering, y: Array, rows: Array
+) -> tuple[Sample, Centering, Array]:
+    """Return the regression on some of the rows, with weights of mean 1."""
+    if centering.scale is not None:
+        scale = replicated(centering.scale[rows])
+        centering = centering.replace(scale=scale * lax.rsqrt(jnp.square(scale).mean()))
+    return sample.take(rows), centering, replicated(y[rows])
+
+
+@compiled
+def _pilot_rows(
+    sample: Sample, centering: Centering, y: Array, draws: Array
+) -> tuple[Sample, Centering, Array]:
+    return _some_rows(sample, centering, y, random_rows(draws, PILOT_ROWS))
 
 
 @compiled
@@ -117,15 +145,13 @@ def _held_out_reg(
     sample: Sample, centering: Centering, y: Array, pilot: Array, draws: Array
 ) -> Array:
     n = sample.n
-    rows = jnp.argsort(draws)[:HELD_OUT_ROWS]
+    rows = random_rows(draws, min(n, HELD_OUT_ROWS))
     test, train = jnp.split(rows, [len(rows) // 5])
     weights = centering.weigh(centering.weigh(jnp.ones_like(y[:, :1])))
-    scale = None if centering.scale is None else jnp.sqrt(weights[train] / weights[train].mean())
-    part = sample.replace(points=sample.points[train], diagonal=sample.diagonal[train])
-    gram, smoother = rough_solver(part, centering.replace(scale=scale), draws[: len(train)])
-    cross = sample.block(sample.points[test], part.points)
-    # The penalty n·reg is a ratio of noise to signal, so it carries over between sample sizes.
-    floor = 4 * gram.least_shift() / len(train)
+    part, own, _ = _some_rows(sample, centering, y, train)
+    gram, smoother = rough_solver(part, own, draws[: len(train)])
+    cross = sample.block(sample.take(test).points, part.points)
+    floor = _least_reg(gram)
 
     def search(y: Array, pilot: Array) -> Array:
         logs = jnp.log(100 * pilot) - math.log(10) / 2 * jnp.arange(HELD_OUT_STEPS, dtype=y.dtype)

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jkm.base.arguments import Numeric, as_numbers
 from jkm.base.precision import common_dtype, compiled, epsilon
 from jkm.base.records import static
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, all_finite, deliver, first, poison, unless
 from jkm.base.tables import Data, Schema, read_like, read_numbers
 from jkm.linalg.bending import Side, leave_one_out, meet, ratio, sweeps
@@ -52,6 +53,7 @@ class SplineResult(Result):
     schema: Schema = static(default=Schema(1))
     is_vector: bool = static(default=True)
 
+    @on_any_mesh
     def predict(self, x: Data) -> Array:
         """Return the curve at `x`. Beyond the data it goes on as a straight line."""
         if self.reg.ndim:
@@ -60,6 +62,7 @@ class SplineResult(Result):
         return deliver(*_predict(self.curve, self.status, points, is_vector=self.is_vector))
 
 
+@on_any_mesh
 def spline(x: Data, y: Data, *, reg: Numeric = None, weights: Data = None) -> SplineResult:
     """Fit the curve f that minimises `Σ wᵢ(yᵢ - f(xᵢ))² / Σ wᵢ + reg·∫f''²`.
 

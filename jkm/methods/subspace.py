@@ -3,19 +3,19 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jkm.base.arguments import as_count, per_variable
 from jkm.base.precision import compiled
 from jkm.base.records import static
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import Status, all_finite, deliver, first, unless
 from jkm.base.tables import Data, Schema, read_like, read_numbers, read_table, require_rows
 from jkm.base.tracing import safe_divide
 from jkm.kernels.bandwidth import standardize
 from jkm.kernels.base import Kernel
 from jkm.kernels.custom import as_kernel
-from jkm.kernels.samples import Kernels, Variable, make_sample, read_variables
+from jkm.kernels.samples import Kernels, Variable, read_variables
 from jkm.linalg.direct import orthonormalize
 from jkm.methods.results import Result, orientation
 
@@ -38,6 +38,7 @@ class Subspace(Result):
     reg: Array
     schema: Schema | None = static(default=None, kw_only=True)
 
+    @on_any_mesh
     def transform(self, x: Data) -> Array:
         """Return `(x - mean) @ projection`, of shape (m, dim)."""
         assert self.schema is not None
@@ -91,9 +92,3 @@ def read_reduction(
 
 
 _first: Any = compiled(first)
-
-
-def variable_of(kernel: Kernel, points: Array) -> Variable:
-    """Return the variable of computed points, under a kernel that is bound to their width."""
-    sample = make_sample(kernel, points, np.int32(Status.NONFINITE_X), dtype=points.dtype)
-    return Variable(sample, Schema(points.shape[1]))

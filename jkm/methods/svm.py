@@ -10,6 +10,7 @@ from jax import Array, lax
 from jkm.base.arguments import Numeric, as_count, as_numbers
 from jkm.base.precision import compiled, default_tol
 from jkm.base.records import static
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, all_finite, deliver, first, unless
 from jkm.base.tables import Data, read_table
 from jkm.base.tracing import undifferentiable
@@ -21,7 +22,7 @@ from jkm.linalg.working_sets import Matrix, minimize
 from jkm.methods.labels import Classes, as_array, name_classes, read_labels
 from jkm.methods.results import Result
 from jkm.methods.weights import read_weights, weights_status
-from jkm.operators.planner import STORED_BYTES
+from jkm.operators.costs import stored_bytes
 from jkm.rkhs.function import RKHSFunction
 
 # Working sets that a pair of classes may take by default: this many, and one more for each row.
@@ -65,6 +66,7 @@ class SVMResult(Result):
         """Return `f(x) + b`: (m,) for two classes, and a column for each pair otherwise."""
         return deliver(self.function.values("x", x, self.intercept), self.status)
 
+    @on_any_mesh
     def decision(self, x: Data) -> Array:
         """Return `f(x) + b` for two classes, (m,), and otherwise a score for each class, (m, k).
 
@@ -73,6 +75,7 @@ class SVMResult(Result):
         margins, count = self.margins(x), len(self.labels)
         return margins if count == 2 else _scores(margins, count=count)
 
+    @on_any_mesh
     def class_numbers(self, x: Data) -> Array:
         """Return each row's position in `classes`, or their count where the margins are NaN."""
         return _winners(self.margins(x), count=len(self.labels))
@@ -82,6 +85,7 @@ class SVMResult(Result):
         return name_classes(self.labels, self.class_numbers(x))
 
 
+@on_any_mesh
 def svm(
     x: Data,
     labels: Data,
@@ -121,7 +125,7 @@ def svm(
     cost = as_numbers("cost", cost, dtype)
     tol = as_numbers("tol", default_tol(dtype) if tol is None else tol, dtype)
     steps = BASE_STEPS + n if steps is None else as_count("steps", steps)
-    if (size := n * math.comb(count, 2) * dtype.itemsize) > STORED_BYTES:
+    if (size := n * math.comb(count, 2) * dtype.itemsize) > stored_bytes():
         raise JKMError(
             f"`labels` has {count} classes, whose pairs need {size / 2**30:.1f} GiB of "
             "coefficients. Merge rare classes, or use `ridge` on one-hot or continuous targets."

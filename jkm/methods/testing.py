@@ -9,12 +9,12 @@ import numpy as np
 from jax import Array
 
 from jkm.base.arguments import as_count
+from jkm.base.precision import precise
 from jkm.base.status import JKMError
 from jkm.base.tables import Data, read_table
 from jkm.base.tracing import is_traced, undifferentiable
 from jkm.kernels.base import Kernel, bind
 from jkm.kernels.discrete import Delta
-from jkm.linalg.direct import unbatched
 from jkm.methods.results import Result
 
 T = TypeVar("T")
@@ -67,4 +67,5 @@ def cell_by_cell(function: Callable[[Any], T], inputs: Any) -> T:
     if not is_traced(inputs):
         return function(inputs)
     leaves, structure = jax.tree.flatten(undifferentiable(inputs, "a test"))
-    return unbatched(lambda *leaves: function(jax.tree.unflatten(structure, leaves)))(*leaves)
+    run = precise(lambda *leaves: function(jax.tree.unflatten(structure, leaves)))
+    return jax.jit(jax.custom_batching.sequential_vmap(run))(*leaves)

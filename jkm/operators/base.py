@@ -4,7 +4,7 @@ With weights w of mean 1, let `S = diag(√w)`, let P project out `√w`, and le
 is `G = T K Tᵀ`, so a weighted, centred problem reads exactly like the plain one.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -13,8 +13,10 @@ from jax.tree_util import Partial
 from jkm.base.precision import RESOLUTION, epsilon
 from jkm.base.records import Record, static
 from jkm.base.status import Status
+from jkm.base.tracing import is_traced
 from jkm.kernels.samples import Sample
 from jkm.linalg.eigen import Pencil, top_eigenpairs
+from jkm.linalg.tall import Tall
 from jkm.operators.shortcut import Shortcut
 
 
@@ -80,7 +82,7 @@ class Gram(Record):
         return self.sample.n
 
     @property
-    def root(self) -> Array | None:
+    def root(self) -> Tall | None:
         """A tall matrix Ψ with `G = ΨΨᵀ`, if the form has one."""
         return None
 
@@ -125,6 +127,10 @@ class Gram(Record):
             own = own - 2 * means + self.centering.mean(means)
         return weigh(weigh(own))[:, 0]
 
+    def trace(self) -> Array:
+        """Return `Tr G`."""
+        return self.diagonal().sum()
+
     def norm(self) -> Array:
         """Return an upper bound on the norm of the weighted, uncentred matrix."""
         return self.centering.weigh(self.centering.weigh(self.sample.diagonal[:, None])).sum()
@@ -151,7 +157,7 @@ class Gram(Record):
         pencil = Pencil(Partial(apply, self), self.tol, 2 * self.rounding())
         return top_eigenpairs(pencil, self.n, count)
 
-    def reweighted(self, weights: Array) -> "Gram":
+    def reweighted(self, weights: Array) -> Self:
         """Return the operator of the same matrix under other weights, of mean 1."""
         return self.replace(centering=self.centering.replace(scale=jnp.sqrt(weights)[:, None]))
 
@@ -169,7 +175,7 @@ class Smoother(Record):
         return self.gram.n * self.reg
 
     @property
-    def root(self) -> Array | None:
+    def root(self) -> Tall | None:
         """A tall matrix W with `R = WWᵀ`, if the form has one."""
         return None
 
@@ -181,6 +187,8 @@ class Smoother(Record):
     def solve(self, b: Array) -> Array:
         """Return `(G + n·reg·I)⁻¹ Pb`. Its derivative is implicit: one more solve."""
         project = self.gram.centering.project
+        if not is_traced((self, b)):
+            return project(self._solve(project(b)))
         solution = lax.custom_linear_solve(
             lambda v: self.gram @ v + self.shift * v,
             project(b),

@@ -17,6 +17,7 @@ from jax.tree_util import Partial
 from jkm.base.precision import epsilon
 from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.linalg.eigen import Pencil, probes, top_eigenpairs, top_of_matrix
+from jkm.linalg.tall import inner
 from jkm.operators.base import Gram, Smoother
 from jkm.operators.lowrank import LowRank
 from jkm.operators.streamed import IterativeSmoother
@@ -39,7 +40,7 @@ def canonical_solver(grams: Sequence[Gram], count: int) -> Callable[[Sequence[Ar
         )
     covariances = [gram.covariance() for gram in thin]
     pairs = itertools.combinations(range(len(thin)), 2)
-    crosses = {(i, j): thin[i].root.T @ thin[j].root for i, j in pairs}
+    crosses = {(i, j): inner(thin[i].root, thin[j].root) for i, j in pairs}
 
     def solve(regs: Sequence[Array]) -> Canonical:
         smoothers = [g.smoother(r, c) for g, r, c in zip(thin, regs, covariances, strict=True)]

@@ -8,6 +8,7 @@ from jax import Array, lax
 from jax.tree_util import Partial
 
 from jkm.base.precision import precise
+from jkm.base.sharding import replicated, shard_count
 from jkm.base.status import Status, all_finite, first, unless
 from jkm.base.tracing import only_if
 from jkm.kernels.samples import Sample
@@ -15,9 +16,9 @@ from jkm.linalg.direct import eigh, shifted_cholesky, solve_cholesky
 from jkm.linalg.eigen import probes
 from jkm.linalg.shifts import shifted_inverses
 from jkm.linalg.spectral import PSEUDO_INVERSE, Spectrum
-from jkm.linalg.tiles import matmul, tiled_product
+from jkm.linalg.tiles import matmul
 from jkm.operators.base import Expansion, Smoother
-from jkm.operators.streamed import IterativeSmoother, Streamed
+from jkm.operators.streamed import MAX_ITERATIONS, IterativeSmoother, Streamed, streamed_product
 
 # One Cholesky factorisation takes as long as n / this many products with a vector.
 ROWS_PER_ITERATION = 30
@@ -33,9 +34,7 @@ def _product(sample: Sample, matrix: Array, b: Array) -> Array:
 def _product_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     # The tangent is streamed, so a gradient needs no second n-by-n array.
     sample, matrix, b = primals
-    _, change = jax.jvp(
-        lambda s: tiled_product(s.block, s.points, s.points, b), (sample,), tangents[:1]
-    )
+    _, change = jax.jvp(lambda s: streamed_product(s, b), (sample,), tangents[:1])
     return _product(*primals), change + matmul(_matrix(sample, matrix), tangents[2])
 
 
@@ -47,7 +46,9 @@ def _matrix(sample: Sample, matrix: Array) -> Array:
 @_matrix.defjvp
 @precise
 def _matrix_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    _, change = jax.jvp(lambda s: s.block(s.points, s.points), primals[:1], tangents[:1])
+    _, change = jax.jvp(
+        lambda s: s.block(s.points, replicated(s.points)), primals[:1], tangents[:1]
+    )
     return _matrix(*primals), change
 
 
@@ -96,9 +97,11 @@ class Dense(Streamed):
     def smoother(self, reg: Array) -> Smoother:
         if self.limit:
             return PseudoSmoother(self, reg, self.status, self.spectrum())
-        if self.sketch is not None:
-            return IterativeSmoother.of(self, reg, self.n // ROWS_PER_ITERATION)
-        return CholeskySmoother.of(self, reg)
+        if self.sketch is None:
+            return CholeskySmoother.of(self, reg)
+        if shard_count(self.sample) > 1:  # A factorisation would gather the matrix.
+            return IterativeSmoother.of(self, reg, MAX_ITERATIONS, rescued=False)
+        return IterativeSmoother.of(self, reg, self.n // ROWS_PER_ITERATION)
 
     def rescue(self, solution: Array, b: Array, reg: Array) -> Array:
         def factored() -> Array:

@@ -7,13 +7,21 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jkm.base.arguments import random_rows
 from jkm.base.precision import compiled, default_tol, epsilon
+from jkm.base.sharding import replicated
 from jkm.base.status import Status, all_finite, first, unless
+from jkm.base.tracing import safe_divide
 from jkm.kernels.samples import Sample
 from jkm.linalg.cholesky import BLOCK, PartialCholesky, extend
 from jkm.linalg.direct import eigh, invert_lower, shifted_cholesky
+from jkm.linalg.tall import row_squares
 from jkm.operators.base import Centering
 from jkm.operators.lowrank import Landmarks, LowRank, differentiable
+from jkm.operators.nystrom import tiled_factor
+
+# Random landmarks that show which rows lie far from the bulk.
+SCOUTS = 128
 
 
 class Progress(NamedTuple):
@@ -45,8 +53,12 @@ def pivoted(
     """Extend a factor until its mean residual is at most `target`, or `width` is used up."""
     sample, target = lax.stop_gradient((sample, target))
     x, diagonal = sample.points, sample.diagonal
+
+    def entries(rows: Array | slice, columns: Array) -> Array:
+        return sample.block(x[rows], replicated(x[columns]))
+
     state = PartialCholesky.empty(diagonal) if state is None else state
-    state = extend(state, lambda i, j: sample.block(x[i], x[j]), diagonal, draws, target, width)
+    state = extend(state, entries, diagonal, draws, target, width)
     residual = state.significant(diagonal).mean()
     later = (state.factor**2).mean(axis=0) @ (jnp.arange(width) >= state.rank // 2)
     return state, Progress(state.rank, diagonal.mean(), residual + later, residual, target)
@@ -55,7 +67,8 @@ def pivoted(
 def _landmarks(points: Array, state: PartialCholesky) -> Landmarks:
     used = jnp.arange(len(state.pivots)) < state.rank
     lower = jnp.tril(state.factor[state.pivots]) * used[:, None] + jnp.diag(~used)
-    return Landmarks(points[jnp.where(used, state.pivots, state.pivots[0])], lower, state.rank)
+    chosen = points[jnp.where(used, state.pivots, state.pivots[0])]
+    return Landmarks(*replicated((chosen, lower)), state.rank)
 
 
 def _definite(sample: Sample, state: PartialCholesky) -> Array:
@@ -77,10 +90,20 @@ def on_landmarks(sample: Sample, points: Array, draws: Array) -> tuple[Array, La
     )
     state, _ = pivoted(own, None, jnp.zeros((), own.dtype), draws, width=len(points) + BLOCK)
     landmarks = _landmarks(points, state.truncate(len(points)))
-    fixed, (chosen, lower, _) = lax.stop_gradient((sample, landmarks))
-    factor = fixed.block(fixed.points, chosen) @ invert_lower(lower).T * landmarks.used
+    fixed, chosen = lax.stop_gradient((sample, landmarks))
+    factor = fixed.block(fixed.points, chosen.points) @ chosen.whitener()
     status = first(unless(all_finite(points), Status.BAD_LANDMARKS), _definite(own, state))
     return *differentiable(sample, factor, landmarks), status
+
+
+def candidate_rows(sample: Sample, count: int, draws: Array) -> Array:
+    """Draw distinct rows: half of them uniformly, and half by how far they lie from the bulk."""
+    sample = lax.stop_gradient(sample)
+    scouts = smooth_nystrom(sample, random_rows(draws, min(SCOUTS, count))).landmarks
+    assert scouts is not None
+    residual = jnp.maximum(sample.diagonal - row_squares(tiled_factor(sample, scouts)), 0)
+    weights = 1 + safe_divide(residual, residual.mean())
+    return random_rows(draws / weights.astype(draws.dtype), count)
 
 
 def pivot_rows(sample: Sample, count: int, draws: Array) -> Array:
@@ -109,7 +132,7 @@ def leading_features(sample: Sample, count: int, draws: Array) -> tuple[Array, A
 
 def smooth_nystrom(sample: Sample, rows: Array) -> LowRank:
     """Return the Nyström model on fixed rows, with a jitter that keeps it smooth in the points."""
-    points, eps = sample.points[rows], epsilon(sample.dtype)
+    points, eps = replicated(sample.points[rows]), epsilon(sample.dtype)
     jitter = max(eps**0.5 / 10, 1e-8) * sample.diagonal.mean()
     lower = shifted_cholesky(sample.block(points, points), jitter)
     factor = sample.block(sample.points, points) @ invert_lower(lower).T

@@ -21,7 +21,7 @@ from jkm.linalg.direct import (
 )
 from jkm.linalg.eigen import top_of_matrix
 from jkm.linalg.spectral import PSEUDO_INVERSE_ROOT, Spectrum
-from jkm.linalg.tiles import inner_products
+from jkm.linalg.tall import Tall, Tiled, by_rows, held, inner, inner_products, row_squares, times
 from jkm.operators.base import Expansion, Gram, Smoother
 from jkm.operators.shortcut import Shortcut
 
@@ -44,6 +44,10 @@ class Landmarks(NamedTuple):
         """The mask of the landmarks in use."""
         return jnp.arange(len(self.lower)) < self.rank
 
+    def whitener(self) -> Array:
+        """Return `L⁻ᵀ`, with zeros in the columns that are not in use."""
+        return invert_lower(self.lower).T * self.used
+
 
 @jax.custom_jvp
 def differentiable(sample: Sample, factor: Array, landmarks: Landmarks) -> tuple[Array, Landmarks]:
@@ -63,7 +67,7 @@ def _differentiable_jvp(primals: Any, tangents: Any) -> Any:
     _, (d_outer, d_inner) = jax.jvp(
         blocks, (sample, landmarks.points), (tangents[0], tangents[2].points)
     )
-    inverse = invert_lower(landmarks.lower) * landmarks.used[:, None]
+    inverse = landmarks.whitener().T
     half = lower_half(inverse @ d_inner @ inverse.T)  # L⁻¹ dL
     d_landmarks = tangents[2]._replace(lower=landmarks.lower @ half)
     return (factor, landmarks), (d_outer @ inverse.T - factor @ half.T, d_landmarks)
@@ -77,12 +81,12 @@ class LowRank(Gram):
     `allowance` is the mean residual that the tolerance admits.
     """
 
-    factor: Array
+    factor: Any
     landmarks: Landmarks | None = None
-    allowance: Array | None = None
+    allowance: Any = None
 
     @property
-    def root(self) -> Array:
+    def root(self) -> Tall:
         return self.centering(self.factor)
 
     @property
@@ -109,20 +113,20 @@ class LowRank(Gram):
         return inner_products(self.root)
 
     def uncentered(self, b: Array) -> Array:
-        return self.factor @ (self.factor.T @ b)
+        return self.factor @ inner(self.factor, b)
 
     def __matmul__(self, b: Array) -> Array:
-        return self.root @ (self.root.T @ b)
+        return self.root @ inner(self.root, b)
 
     def dense(self) -> Array:
-        return self.root @ self.root.T
+        return self.root @ held(self.root).T
 
     def diagonal(self) -> Array:
-        return (self.root**2).sum(axis=1)
+        return row_squares(self.root)
 
     def norm(self) -> Array:
         # Features are centred before any product, so their offset adds no rounding.
-        return self.diagonal().sum() if self.landmarks is None else super().norm()
+        return self.trace() if self.landmarks is None else super().norm()
 
     def least_shift(self) -> Array:
         if self.landmarks is not None:
@@ -138,7 +142,7 @@ class LowRank(Gram):
             values, vectors = eigh(lax.stop_gradient(covariance))
             return Spectrum(covariance, jnp.where(values <= self.rounding(), 0, values), vectors)
         # Raw features differ in scale by more than their squares can resolve.
-        root, factor = lax.stop_gradient((self.root, self.centering.weigh(self.factor)))
+        root, factor = lax.stop_gradient((held(self.root), self.centering.weigh(self.factor)))
         singular, axes = right_singular(root)
         noise = RESOLUTION * singular[0] + jnp.abs(axes) @ jnp.linalg.norm(factor, axis=0)
         zero = singular <= epsilon(root.dtype) * noise
@@ -161,19 +165,19 @@ class LowRank(Gram):
         return Expansion(points, solve_lower(lower, weights, transpose=True), values)
 
     def expand(self, b: Array) -> Expansion:
-        return self.combine(self.root.T @ b) if self.in_weights else super().expand(b)
+        return self.combine(inner(self.root, b)) if self.in_weights else super().expand(b)
 
     def shortcut(self, coefficients: Array) -> Shortcut | None:
         if self.in_weights or self.landmarks is None or self.allowance is None:
             return None
-        whitener = invert_lower(self.landmarks.lower).T * self.landmarks.used
+        whitener = self.landmarks.whitener()
         left = self.residual().mean() + epsilon(whitener.dtype) * self.sample.diagonal.mean()
         reach = self.n * self.allowance * jnp.minimum(safe_divide(self.allowance, left), 1)
         weights = self.factor.T @ coefficients
         return lax.stop_gradient(Shortcut(self.landmarks.points, whitener, weights, reach))
 
     def spectral(self, function: Partial, b: Array) -> Expansion:
-        spectrum, moments = self.spectrum(), self.root.T @ b
+        spectrum, moments = self.spectrum(), inner(self.root, b)
         if self.in_weights:
             return self.combine(spectrum.apply(function, moments))
         slope = spectrum.apply(Partial(_secant_from_zero, function), moments)
@@ -204,13 +208,18 @@ class LowRank(Gram):
 
     def sweep_shifts(self, b: Array, shifts: Array) -> tuple[Array, Array, Array]:
         _, values, axes = self.spectrum()
-        scores = self.root @ axes
         gains = (values > 0) / (values + shifts[:, None])
-        fitted = jnp.tensordot(gains[:, None] * (b.T @ scores), scores, (2, 1))
-        free = 1 - self.centering.null_vector(b).T ** 2 - (scores**2 @ gains.T).T
+        weights = gains[:, None] * (inner(self.root, b).T @ axes)
+
+        def rows(root: Array, b: Array, null: Array) -> tuple[Array, Array]:
+            scores = root @ axes
+            residuals = b[:, None] - jnp.tensordot(scores, weights, (1, 2))
+            return residuals, 1 - null**2 - scores**2 @ gains.T
+
+        residuals, free = by_rows(rows, self.root, b, self.centering.null_vector(b))
         independent = (self.landmarks is None) & (values.min() > 0)
         resolved = independent | (shifts > RESOLUTION * self.rounding())
-        return (b.T - fitted).swapaxes(1, 2), jnp.maximum(free, epsilon(b.dtype)), resolved
+        return residuals.swapaxes(0, 1), jnp.maximum(free.T, epsilon(b.dtype)), resolved
 
 
 def _shifted_inverse_root(shift: Array, values: Array) -> Array:
@@ -230,22 +239,24 @@ class LowRankSmoother(Smoother):
     whitener: Array
 
     @property
-    def root(self) -> Array:
-        return self.gram.root @ self.whitener
+    def root(self) -> Tall:
+        return times(self.gram.root, self.whitener)
 
     def weights(self, b: Array) -> Array:
         """Return the ridge weights on the factor's columns."""
         root, inverse = self.gram.root, self.whitener
+        if isinstance(root, Tiled):  # Each refinement would compute the factor twice more.
+            return inverse @ (inverse.T @ inner(root, b))
 
         def refine(_: int, weights: Array) -> Array:
-            defect = root.T @ (b - root @ weights) - self.shift * weights
+            defect = inner(root, b - root @ weights) - self.shift * weights
             return weights + inverse @ (inverse.T @ defect)
 
         zero = jnp.zeros((len(inverse), b.shape[1]), b.dtype)
         return lax.fori_loop(0, 1 + REFINEMENTS, refine, zero)
 
     def __matmul__(self, b: Array) -> Array:
-        return self.gram.root @ (self.whitener @ (self.whitener.T @ (self.gram.root.T @ b)))
+        return self.gram.root @ (self.whitener @ (self.whitener.T @ inner(self.gram.root, b)))
 
     def _solve(self, b: Array) -> Array:
         # Woodbury's identity cancels, and the refinement restores what it loses.
@@ -277,5 +288,5 @@ class LowRankSmoother(Smoother):
         return (weights**2).sum(axis=0) + ((b - gram.root @ weights) ** 2).sum(axis=0) / self.shift
 
     def leave_one_out(self, b: Array) -> tuple[Array, Array]:
-        free = 1 - self.gram.centering.null_vector(b)[:, 0] ** 2 - (self.root**2).sum(axis=1)
+        free = 1 - self.gram.centering.null_vector(b)[:, 0] ** 2 - row_squares(self.root)
         return b - self.gram.root @ self.weights(b), jnp.maximum(free, epsilon(b.dtype))

@@ -4,7 +4,6 @@ Concrete data are probed: a factor grows until it meets the tolerance, or until 
 the whole matrix is cheaper. Traced data are planned from their shapes and `max_rank` alone.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,17 +12,44 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jkm.base.arguments import Numeric, as_count, as_numbers, exponential_draws, per_variable
+from jkm.base.arguments import (
+    Numeric,
+    as_count,
+    as_numbers,
+    exponential_draws,
+    per_variable,
+)
 from jkm.base.precision import compiled, default_tol
+from jkm.base.progress import stepwise
+from jkm.base.resources import platform
+from jkm.base.sharding import replicated, shard_count
 from jkm.base.status import JKMError, Status, first, unless
 from jkm.base.tables import Data, read_like
 from jkm.base.tracing import is_traced, only_if
 from jkm.kernels.samples import Sample, Variable
 from jkm.linalg.cholesky import BLOCK, PartialCholesky
 from jkm.operators.base import Centering, Gram, Smoother
+from jkm.operators.costs import (
+    TYPICAL_ITERATIONS,
+    Work,
+    affordable_rank,
+    factor_cost,
+    sketch_columns,
+    solves,
+    stored_columns,
+    whole_cost,
+)
 from jkm.operators.dense import ROWS_PER_ITERATION, Dense
-from jkm.operators.factors import Progress, centered_trace_bound, finish, on_landmarks, pivoted
+from jkm.operators.factors import (
+    Progress,
+    candidate_rows,
+    centered_trace_bound,
+    finish,
+    on_landmarks,
+    pivoted,
+)
 from jkm.operators.lowrank import LowRank
+from jkm.operators.nystrom import Nystrom, tiled_factor
 from jkm.operators.streamed import IterativeSmoother, Streamed
 
 G = TypeVar("G", bound=Gram)
@@ -33,33 +59,27 @@ T = TypeVar("T")
 # than a few columns the rank is rarely low enough to pay below four times as many.
 SMALL_ROWS = 256
 FEW_COLUMNS = 4
-# Up to this many rows one Cholesky factorisation is faster than a preconditioner.
-DIRECT_ROWS = 1500
-# The largest matrix or factor that is held by choice, and the largest that is ever factored.
-STORED_BYTES = 2**31
-FACTORED_BYTES = 2**32
+# A Nyström model of more rows than this, or than twice its rank, holds no factor. It takes its
+# landmarks from so many candidates.
+CANDIDATE_ROWS = 4096
+# From this many rows on, a streamed solve is long enough for the host to drive it.
+LONG_ROWS = 10_000
 # A larger `reg`, relative to K's diagonal, shrinks the fit as fast as it loosens the bound.
 HEAVY_REG = 0.01
-# Right-hand sides that one pass over the matrix serves at the price of one.
-COLUMNS_PER_PASS = 8
-# Conjugate-gradient steps to expect where the spectrum cannot be seen.
-TYPICAL_ITERATIONS = 20
 # A search compares fits to two digits, and passes over those that would take longer than this.
 ROUGH_TOL = 0.02
 ROUGH_ITERATIONS = 40
 # Ranks that usually suffice without `reg`, by the number of columns.
 TRIED_RANKS = {1: 32, 2: 112}
+# A forecast of the rank from a narrow factor can be too high by this much.
+DOUBT = 4
 # Widths of a factor. Each one that a call meets is a compilation, so they are few.
 GROWN_WIDTHS = tuple(2**power for power in range(6, 15))
 FINAL_WIDTHS = tuple(sorted({16, 32, *GROWN_WIDTHS, *(3 * w // 2 for w in GROWN_WIDTHS[1:])}))
 
 
-class Work(NamedTuple):
-    """What a method will do with the operator: passes over it, solves, or a whole inverse."""
-
-    products: int = 0
-    solves: int = 0
-    inverse: bool = False
+APPROXIMATE = "Pass `rank=` for an approximation in linear time."
+HIDDEN = " Under a transformation, `max_rank=` keeps data of low rank exact."
 
 
 class Request(NamedTuple):
@@ -101,15 +121,33 @@ def plan(
     if landmarks is not None:
         read = sample.kernel._read
         points = read_like("landmarks", landmarks, variable.schema, sample.points.dtype, read)
-        return _on_landmarks(request, points, exponential_draws(key, len(points)), limit=limit)
+        return _with_landmarks(request, target, points, key, limit)
     room = None if rank is None else as_count("rank", rank)
     room = room if max_rank is None else as_count("max_rank", max_rank)
     if sample.features is not None and sample.features.shape[1] <= (room or sample.n):
         return _from_features(request, limit=limit)
-    if room is not None and (rank is not None or room < sample.n):
-        goal = target if rank is None else np.zeros((), sample.dtype)
-        return _in_room(request, goal, min(room, sample.n), key, rank is not None, limit)
+    if room is not None and rank is not None:
+        return _with_rank(request, target, min(room, sample.n), key, limit)
+    if room is not None and room < sample.n:
+        factor_cost(sample, room).require(sample.n, f"Lower `max_rank`. {APPROXIMATE}")
+        return _in_room(request, target, room, key, False, limit)
     return _exact(request, target, work._replace(inverse=work.inverse or limit), key, limit)
+
+
+def require_feasible(variable: Variable, work: Work) -> None:
+    """Refuse at once what `plan` would refuse for any `reg`, before time goes into choosing one."""
+    sample = variable.sample
+    if sample.features is None and not whole_cost(sample, work).is_affordable:
+        tol = as_numbers("tol", default_tol(sample.dtype), sample.dtype)
+        _refuse_if_hopeless(*_request(sample, Centering(), None, tol, None, 1.0), work)
+
+
+def paced(function: Callable[..., T], *args: Any, progress: bool, **options: Any) -> T:
+    """Call a compiled function of operators. The host drives a long solve, to show its progress."""
+    nodes = jax.tree.leaves(args, is_leaf=lambda node: isinstance(node, Gram))
+    long = any(type(node) is Streamed and node.n >= LONG_ROWS for node in nodes)
+    run = stepwise(function, progress) if long and not is_traced(args) else function
+    return run(*args, **options)
 
 
 def plan_each(
@@ -162,20 +200,40 @@ def regression_work(gy: Gram) -> Work:
     return solves(gy.factor.shape[1]) if isinstance(gy, LowRank) else Work(inverse=True)
 
 
-def solves(columns: int) -> Work:
-    """Return the work of solving for this many right-hand sides together."""
-    return Work(solves=math.ceil(columns / COLUMNS_PER_PASS))
-
-
 def _spread(options: dict[str, Any], count: int) -> list[dict[str, Any]]:
     names = "rank", "landmarks", "max_rank"
     values = [per_variable(name, options.get(name), count) for name in names]
     return [options | dict(zip(names, own, strict=True)) for own in zip(*values, strict=True)]
 
 
+def _with_landmarks(
+    request: Request, target: Array, points: Array, key: Array | None, limit: bool
+) -> Gram:
+    """Return the Nyström model on given points."""
+    sample, count = request.sample, len(points)
+    factor_cost(sample, count, 2 * count).require(sample.n, "Pass fewer `landmarks`.")
+    draws = exponential_draws(key, count)
+    if sample.n <= max(CANDIDATE_ROWS, 2 * count):
+        return _on_landmarks(request, points, draws, limit=limit)
+    small = _on_landmarks(_part(request, np.arange(2)), points, draws, limit=limit)
+    return _tiled(request, small.landmarks, small.status, target, limit=limit)
+
+
+def _with_rank(request: Request, target: Array, rank: int, key: Array | None, limit: bool) -> Gram:
+    """Return the Nyström model on pivots."""
+    sample, count = request.sample, max(CANDIDATE_ROWS, 2 * rank)
+    factor_cost(sample, rank, min(count, sample.n)).require(sample.n, "Lower `rank`.")
+    zero = np.zeros((), sample.dtype)
+    if sample.n <= count:
+        return _in_room(request, zero, rank, key, True, limit)
+    part = _candidates(request, exponential_draws(key, sample.n), count=count)
+    small = _in_room(part, zero, rank, key, True, limit)
+    return _tiled(request, small.landmarks, small.status, target, limit=limit)
+
+
 def _in_room(
     request: Request, target: Any, room: int, key: Array | None, nystrom: bool, limit: bool
-) -> Gram:
+) -> LowRank:
     """Return a factor of at most `room` columns, which is as narrow as concrete data allow."""
     sample, draws = request.sample, exponential_draws(key, request.sample.n)
     state, width = None, room
@@ -193,47 +251,71 @@ def _in_room(
 def _exact(request: Request, target: Array, work: Work, key: Array | None, limit: bool) -> Gram:
     """Return a low-rank form if that is exact and cheaper, and a full-rank form otherwise."""
     sample, n = request.sample, request.sample.n
-    size = n * n * sample.dtype.itemsize
-    if n <= (SMALL_ROWS if sample.points.shape[1] <= FEW_COLUMNS else 4 * SMALL_ROWS):
+    # Rows that the caller has sharded stay so, unless the work needs the whole matrix at once.
+    sharded = shard_count(sample) > 1 and not work.inverse
+    few = sample.points.shape[1] <= FEW_COLUMNS or sharded
+    if n <= (SMALL_ROWS if few else 4 * SMALL_ROWS):
         return _dense(request, None, limit=limit)
 
-    draws = exponential_draws(key, n)
-    state, width, iterations = None, 0, float(TYPICAL_ITERATIONS)
-    if not _is_hidden((request, key)):
-        most = _affordable_rank(sample, work)
-        width = 128 if 1024 <= n <= 100_000 else 64
-        while True:
-            state, progress = pivoted(sample, state, target, draws, width=width)
-            progress = jax.device_get(progress)
-            if not progress.residual > progress.target:
-                final = _at_least(int(progress.rank), FINAL_WIDTHS)
-                return _low_rank(request, state, target, width=final, nystrom=False, limit=limit)
-            # Where the whole matrix does not fit, even an unpromising factor is worth trying.
-            needed = progress.rank_needed()
-            if 2 * width > most or (needed > most and not (work.inverse and size > STORED_BYTES)):
-                break
-            width = _at_least(min(needed + BLOCK, 4 * width, most / 2), GROWN_WIDTHS, above=width)
+    draws, hidden = exponential_draws(key, n), _is_hidden((request, key))
+    state, iterations = None, float(TYPICAL_ITERATIONS)
+    if not hidden:
+        _refuse_if_hopeless(request, target, work)
+        state, progress = _grow(sample, target, draws, work)
+        if not progress.residual > progress.target:
+            final = _at_least(int(progress.rank), FINAL_WIDTHS)
+            return _low_rank(request, state, target, width=final, nystrom=False, limit=limit)
         iterations = _expected_iterations(progress, request)
+    whole_cost(sample, work, min(iterations, 10 * TYPICAL_ITERATIONS)).require(
+        n, APPROXIMATE + HIDDEN * hidden
+    )
 
-    if work.inverse and size > FACTORED_BYTES:
-        raise JKMError(
-            f"The exact answer needs a factorisation of the {n} x {n} Gram matrix "
-            f"({size / 2**30:.1f} GiB). Pass `rank=` for an approximation, or, under a "
-            "transformation, `max_rank=` if the data have low rank."
-        )
+    stored, direct = n <= stored_columns(sample), n <= platform().direct_rows
     if not work.solves and not work.inverse:
-        held = size <= STORED_BYTES and (work.products > 2 or n <= DIRECT_ROWS)
-        return _dense(request, None, limit=limit) if held else _streamed(request, None)
-
+        if stored and (work.products > 2 or direct):
+            return _dense(request, None, limit=limit, by_rows=True)
+        return _streamed(request, None)
     slow = work.solves * iterations * ROWS_PER_ITERATION > n
-    if work.inverse or (size <= STORED_BYTES and (n <= DIRECT_ROWS or slow)):
+    if work.inverse or (stored and (direct or slow) and not sharded):
         return _dense(request, None, limit=limit)
-    wanted = _sketch_width(n)
-    if state is None or (width < wanted and iterations > TYPICAL_ITERATIONS / 2):
+    wanted = _sketch_width(sample)
+    if state is None or (len(state.pivots) < wanted and iterations > TYPICAL_ITERATIONS / 2):
         state, _ = pivoted(sample, state, target, draws, width=wanted)
-    if size <= STORED_BYTES:
-        return _dense(request, state.factor, limit=limit)
+    if stored:
+        return _dense(request, state.factor, limit=limit, by_rows=True)
     return _streamed(request, state.factor)
+
+
+def _grow(
+    sample: Sample, target: Array, draws: Array, work: Work
+) -> tuple[PartialCholesky, Progress]:
+    """Widen a factor until it meets the target, or until its decay shows that it will not pay."""
+    most = min(affordable_rank(sample, work), GROWN_WIDTHS[-1])
+    # The forecast errs most at low rank, so where nothing else is affordable it gets some rope.
+    doubt = 1 if whole_cost(sample, work).is_affordable else DOUBT
+    state, width = None, 128 if 1024 <= sample.n <= 100_000 else 64
+    while True:
+        state, progress = pivoted(sample, state, target, draws, width=width)
+        progress = jax.device_get(progress)
+        needed = progress.rank_needed()
+        if not progress.residual > progress.target or 2 * width > most:
+            return state, progress
+        if needed > most * (doubt if width < 512 else 1):
+            return state, progress
+        width = _at_least(min(needed + BLOCK, 4 * width, most / 2), GROWN_WIDTHS, above=width)
+
+
+def _refuse_if_hopeless(request: Request, target: Array, work: Work) -> None:
+    """Refuse a problem that is too large at full rank, if a few rows show that its rank is high."""
+    sample, cost = request.sample, whole_cost(request.sample, work)
+    if cost.is_affordable or sample.n <= CANDIDATE_ROWS or _is_hidden(request):
+        return
+    rows = np.random.default_rng(0).choice(sample.n, CANDIDATE_ROWS, replace=False)
+    draws = exponential_draws(None, CANDIDATE_ROWS)
+    _, progress = pivoted(_part(request, rows).sample, None, target, draws, width=128)
+    most = affordable_rank(sample, work)
+    if most < GROWN_WIDTHS[0] or jax.device_get(progress).rank_needed() > DOUBT * most:
+        cost.require(sample.n, APPROXIMATE)
 
 
 def _is_hidden(tree: object) -> bool:
@@ -243,19 +325,6 @@ def _is_hidden(tree: object) -> bool:
 
 def _at_least(value: float, widths: Sequence[int], above: int = 0) -> int:
     return next((width for width in widths if width >= value and width > above), widths[-1])
-
-
-def _affordable_rank(sample: Sample, work: Work) -> float:
-    """Return the rank at which a factor, at about 4nr² operations, costs as much as all of K."""
-    n = sample.n
-    passes = work.products + work.solves * TYPICAL_ITERATIONS
-    if work.inverse:
-        rank = n / 2
-    elif n * n * sample.dtype.itemsize <= STORED_BYTES:
-        rank = min(n / 3, math.sqrt(n * (100 + 4 * passes)))
-    else:
-        rank = math.sqrt(n * 40 * passes)
-    return min(rank, STORED_BYTES / (n * sample.dtype.itemsize), GROWN_WIDTHS[-1])
 
 
 def _expected_iterations(progress: Progress, request: Request) -> float:
@@ -314,20 +383,38 @@ def _streamed(request: Request, sketch: Array | None) -> Gram:
     return _build(Streamed, request, False, sketch)
 
 
-def _dense(request: Request, sketch: Array | None, *, limit: bool) -> Gram:
-    return _build(Dense, request, limit, sketch, _whole_matrix(request.sample))
+def _dense(request: Request, sketch: Array | None, *, limit: bool, by_rows: bool = False) -> Gram:
+    return _build(Dense, request, limit, sketch, _whole_matrix(request.sample, by_rows=by_rows))
 
 
 @compiled
-def _whole_matrix(sample: Sample) -> Array:
+def _whole_matrix(sample: Sample, *, by_rows: bool) -> Array:
+    """Return K, either sharded like the rows or whole on every device."""
     sample = lax.stop_gradient(sample)
-    return sample.block(sample.points, sample.points)
+    points = replicated(sample.points)
+    return sample.block(sample.points if by_rows else points, points)
+
+
+@compiled
+def _part(request: Request, rows: Any) -> Request:
+    return request._replace(sample=request.sample.take(rows), centering=Centering())
+
+
+@compiled
+def _candidates(request: Request, draws: Array, *, count: int) -> Request:
+    return _part(request, candidate_rows(request.sample, count, draws))
+
+
+@compiled
+def _tiled(request: Request, landmarks: Any, status: Array, target: Array, *, limit: bool) -> Gram:
+    factor, request = tiled_factor(request.sample, landmarks), request._replace(status=status)
+    return _build(Nystrom, request, limit, factor, landmarks, target, nystrom=True).accumulated()
 
 
 @compiled
 def _low_rank(
     request: Request, state: Any, target: Array, *, width: int, nystrom: bool, limit: bool
-) -> Gram:
+) -> LowRank:
     factor, landmarks, status = finish(request.sample, state, width)
     left = PartialCholesky.truncate(state, width).significant(request.sample.diagonal).mean()
     enough = unless(nystrom | (left <= target), Status.RANK_EXCEEDED)
@@ -336,7 +423,7 @@ def _low_rank(
 
 
 @compiled
-def _on_landmarks(request: Request, points: Array, draws: Array, *, limit: bool) -> Gram:
+def _on_landmarks(request: Request, points: Array, draws: Array, *, limit: bool) -> LowRank:
     factor, landmarks, status = on_landmarks(request.sample, points, draws)
     request = request._replace(status=first(request.status, status))
     return _build(LowRank, request, limit, factor, landmarks, nystrom=True)
@@ -347,12 +434,11 @@ def rough_solver(
 ) -> tuple[Gram, Callable[[Array], Smoother]]:
     """Return an operator and its smoothers for a search: loose, and NaN where they are slow."""
     zero = jnp.zeros((), sample.dtype)
-    state, _ = pivoted(sample, None, zero, draws, width=_sketch_width(sample.n))
+    state, _ = pivoted(sample, None, zero, draws, width=_sketch_width(sample))
     request = Request(sample, centering, None, zero + ROUGH_TOL, sample.status)
-    gram = _build(Dense, request, False, state.factor, _whole_matrix(sample))
+    gram = _build(Dense, request, False, state.factor, _whole_matrix(sample, by_rows=False))
     return gram, lambda reg: IterativeSmoother.of(gram, reg, ROUGH_ITERATIONS, rescued=False)
 
 
-def _sketch_width(n: int) -> int:
-    """Return the preconditioner's width, at which it costs about as much as the iterations."""
-    return _at_least(min(4 * math.sqrt(n), 2048), GROWN_WIDTHS)
+def _sketch_width(sample: Sample) -> int:
+    return _at_least(sketch_columns(sample), GROWN_WIDTHS)

@@ -5,6 +5,7 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jkm.base.tracing import safe_divide, safe_sqrt
+from jkm.linalg.tall import inner
 from jkm.operators.base import Gram
 from jkm.operators.dense import Dense
 from jkm.operators.lowrank import LowRank
@@ -22,7 +23,9 @@ def inverse_root(gram: Gram, reg: Array, b: Array) -> Array:
     # Where the factor spans all of G, leaving out the rest avoids a difference of large terms.
     at_zero = 0.0 if gram.in_weights else _height(shift, jnp.zeros_like(shift))
     slope = Partial(_slope_from_origin if gram.in_weights else _slope_from_zero, shift)
-    return gram.n**0.5 * (at_zero * b + gram.root @ gram.spectrum().apply(slope, gram.root.T @ b))
+    return gram.n**0.5 * (
+        at_zero * b + gram.root @ gram.spectrum().apply(slope, inner(gram.root, b))
+    )
 
 
 def _height(shift: Array, values: Array) -> Array:

@@ -10,7 +10,7 @@ from jax import Array, lax
 from jkm.base.precision import epsilon
 from jkm.kernels.base import Kernel
 from jkm.linalg.cholesky import NOISE
-from jkm.linalg.tiles import map_rows
+from jkm.linalg.tiles import map_rows, rows_per_tile
 
 # Rows that the landmarks do not cover are evaluated in full, this many at a time.
 UNCOVERED_ROWS = 64
@@ -38,7 +38,7 @@ class Shortcut(NamedTuple):
             residual = own * (1 + NOISE * epsilon(dtype)) - jnp.square(features).sum(axis=1)
             return features @ self.weights, ~(residual <= self.reach)
 
-        values, uncovered = map_rows(approximate, x, 2**18 // len(self.points))
+        values, uncovered = map_rows(approximate, x, rows_per_tile(4 * len(self.points)))
         size = min(UNCOVERED_ROWS, len(x))
         (rows,) = jnp.nonzero(uncovered, size=size * math.ceil(len(x) / size), fill_value=len(x))
 

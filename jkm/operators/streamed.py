@@ -2,16 +2,25 @@
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.tree_util import Partial
 
-from jkm.base.precision import epsilon
+from jkm.base.precision import compiled, epsilon
 from jkm.base.records import static
 from jkm.base.status import Status
+from jkm.kernels.samples import Sample
 from jkm.linalg.cg import conjugate_gradients
 from jkm.linalg.direct import invert_lower, shifted_cholesky
-from jkm.linalg.tiles import inner_products, matmul, tiled_product
+from jkm.linalg.tall import Tiled, inner_products
+from jkm.linalg.tiles import matmul, symmetric_product
 from jkm.operators.base import Gram, Smoother
 
 MAX_ITERATIONS = 1000
+
+
+@compiled
+def streamed_product(sample: Sample, b: Array) -> Array:
+    """Return `Kb`, from tiles of K."""
+    return symmetric_product(sample.block, sample.points, b)
 
 
 class Streamed(Gram):
@@ -20,7 +29,7 @@ class Streamed(Gram):
     sketch: Array | None
 
     def uncentered(self, b: Array) -> Array:
-        return tiled_product(self.sample.block, self.sample.points, self.sample.points, b)
+        return streamed_product(self.sample, b)
 
     def smoother(self, reg: Array) -> Smoother:
         return IterativeSmoother.of(self, reg, MAX_ITERATIONS)
@@ -34,12 +43,11 @@ class IterativeSmoother(Smoother):
     """Conjugate gradients, preconditioned by the inverse of `ΨΨᵀ + D`.
 
     D is the shift plus the diagonal that the sketch leaves out, which takes care of outlying rows.
-    The inverse is `D⁻¹ - (D⁻¹Ψ W)(D⁻¹Ψ W)ᵀ`, with `scaled = D⁻¹Ψ` and W the `whitener`.
+    The inverse is `D⁻¹ - (D⁻¹Ψ W)(D⁻¹Ψ W)ᵀ`, with D the `spread` and W the `whitener`.
     """
 
     gram: Streamed
     spread: Array
-    scaled: Array
     whitener: Array
     steps: int = static()
     rescued: bool = static()
@@ -49,15 +57,7 @@ class IterativeSmoother(Smoother):
         cls, gram: Streamed, reg: Array, steps: int, rescued: bool = True
     ) -> "IterativeSmoother":
         """Build the preconditioner for one `reg`."""
-        assert gram.sketch is not None, "the planner adds a sketch to every form that solves"
-        own, centering, shift = lax.stop_gradient((gram.sample.diagonal, gram.centering, reg))
-        missed = jnp.maximum(own - (gram.sketch**2).sum(axis=1), 0)[:, None]
-        spread = centering.weigh(centering.weigh(missed))
-        spread = jnp.maximum(spread + gram.n * shift, gram.least_shift())
-        root = centering(gram.sketch)
-        lower = shifted_cholesky(inner_products(root * lax.rsqrt(spread)), 1.0)
-        whitener = invert_lower(lower).T
-        return cls(gram, reg, gram.status, spread, root / spread, whitener, steps, rescued)
+        return cls(gram, reg, gram.status, *_preconditioner(gram, reg), steps, rescued)
 
     @property
     def blame(self) -> Array:
@@ -66,11 +66,6 @@ class IterativeSmoother(Smoother):
 
     def _solve(self, b: Array) -> Array:
         gram = self.gram
-
-        def precondition(v: Array) -> Array:
-            weights = self.whitener @ (self.whitener.T @ (v.T @ self.scaled).T)
-            return gram.centering.project(v / self.spread - matmul(self.scaled, weights))
-
         # A residual within this slack is the exact solution for a matrix that close to G.
         slack = gram.tol * self.shift / 2 + epsilon(b.dtype) * gram.sample.diagonal.mean()
         inside = gram.centering.project(b)
@@ -79,10 +74,34 @@ class IterativeSmoother(Smoother):
             inside,
             slack=slack,
             steps=self.steps,
-            precondition=precondition,
+            precondition=Partial(_precondition, self),
         )
         # The recurrence can converge where rounding in G has swamped the solution.
         size = jnp.abs(b).max(axis=0) + jnp.finfo(b.dtype).tiny
         noise = gram.least_shift() * jnp.linalg.norm(solution / size, axis=0)
         solution = jnp.where(noise <= jnp.linalg.norm(b / size, axis=0), solution, jnp.nan)
         return gram.rescue(solution, inside, self.reg) if self.rescued else solution
+
+
+@compiled
+def _preconditioner(gram: Streamed, reg: Array) -> tuple[Array, Array]:
+    """Return the spread and the whitener. Ψ is formed in tiles, to keep one copy of the sketch."""
+    assert gram.sketch is not None, "the planner adds a sketch to every form that solves"
+    own, centering, shift = lax.stop_gradient((gram.sample.diagonal, gram.centering, reg))
+    missed = jnp.maximum(own - (gram.sketch**2).sum(axis=1), 0)[:, None]
+    spread = centering.weigh(centering.weigh(missed))
+    spread = jnp.maximum(spread + gram.n * shift, gram.least_shift())
+    rows = gram.sketch, centering.weigh(lax.rsqrt(spread))
+    scaled = Tiled(rows, Partial(_scaled_rows, centering.mean(gram.sketch)))
+    return spread, invert_lower(shifted_cholesky(inner_products(scaled), 1.0)).T
+
+
+def _scaled_rows(mean: Array, rows: tuple[Array, Array]) -> Array:
+    return ((rows[0] - mean) * rows[1]).T
+
+
+def _precondition(smoother: IterativeSmoother, v: Array) -> Array:
+    centering, sketch, whitener = smoother.gram.centering, smoother.gram.sketch, smoother.whitener
+    assert sketch is not None
+    weights = whitener @ (whitener.T @ (centering.transpose(v / smoother.spread).T @ sketch).T)
+    return centering.project((v - centering(matmul(sketch, weights))) / smoother.spread)

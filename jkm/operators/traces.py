@@ -5,17 +5,18 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jkm.base.sharding import replicated
 from jkm.base.tracing import safe_divide
 from jkm.kernels.samples import Sample
 from jkm.linalg.direct import eigh, orthonormalize
 from jkm.linalg.eigen import probes
-from jkm.linalg.tiles import map_rows, tiled_product
+from jkm.linalg.tall import by_rows, held, inner
+from jkm.linalg.tiles import map_rows, rows_per_tile, sum_rows, tiled_product
 from jkm.operators.base import Gram, Smoother
 from jkm.operators.dense import Dense
+from jkm.operators.lowrank import LowRank
 from jkm.operators.streamed import Streamed
 
-# Entries in one strip of rows.
-STRIP_ENTRIES = 2**19
 # Leading eigenvalues that shape a null's tail.
 LEADING = 16
 # Up to this many rows `Tr A³` is exact. Beyond, it is exact on a leading subspace of this
@@ -38,7 +39,9 @@ def trace_product(a: Gram | Smoother, b: Gram | Smoother, *, order: Array | None
     rows = slice(None) if order is None else order
     if b.root is not None:
         root = b.root[rows]
-        return (root * (a @ root)).sum() if a.root is None else total(jnp.square(a.root.T @ root))
+        if a.root is not None:
+            return total(jnp.square(inner(a.root, root)))
+        return (held(root) * (a @ held(root))).sum()
     if a.root is not None:
         return trace_product(b, a, order=None if order is None else jnp.argsort(order))
     if isinstance(a, Streamed) and isinstance(b, Streamed) and not isinstance(a, Dense):
@@ -50,13 +53,14 @@ def _streamed_trace(a: Streamed, b: Streamed, points: Array) -> Array:
     """Sum over strips of rows. With `H` the centring, `Tr(HAHB) = Σ (AH)∘(BH) - n·cov`."""
     assert a.centering.scale is None, "only unweighted operators are streamed through a trace"
 
-    def strip(rows: Array) -> tuple[Array, Array, Array]:
-        left = a.sample.block(a.sample.points[rows], a.sample.points)
-        right = b.sample.block(points[rows], points)
+    x, y = replicated((a.sample.points, points))
+
+    def strip(rows: tuple[Array, Array]) -> tuple[Array, Array, Array]:
+        left, right = a.sample.block(rows[0], x), b.sample.block(rows[1], y)
         means = left.mean(axis=1), right.mean(axis=1)
         return ((left - means[0][:, None]) * (right - means[1][:, None])).sum(axis=1), *means
 
-    products, left, right = map_rows(strip, jnp.arange(a.n), max(16, STRIP_ENTRIES // a.n))
+    products, left, right = map_rows(strip, (a.sample.points, points), rows_per_tile(a.n))
     return products.sum() - a.n * (left - left.mean()) @ (right - right.mean())
 
 
@@ -72,7 +76,7 @@ def off_diagonal_product(a: Sample, b: Sample, n: int) -> Array:
         )
         return ((left - left.mean(axis=0)) * (right - right.mean(axis=0))).sum(axis=0)
 
-    return map_rows(strip, jnp.arange(n), max(16, STRIP_ENTRIES // (a.n - n))).sum()
+    return map_rows(strip, jnp.arange(n), rows_per_tile(a.n - n)).sum()
 
 
 class PowerSums(NamedTuple):
@@ -97,28 +101,40 @@ def power_sums(gram: Gram) -> PowerSums:
     def product(b: Array) -> Array:
         return gram @ b * inverse - level * gram.centering(b)
 
-    if gram.root is not None:
-        root = gram.root * jnp.sqrt(inverse)
-        covariance = root.T @ root
+    if isinstance(gram, LowRank):
+        covariance = gram.covariance() * inverse
         values, axes = eigh(covariance)
-        squares = (root @ covariance * root).sum(axis=1) - 2 * level * own * inverse + level / n
+
+        def summarize(root: Array) -> tuple[Array, Array]:
+            return (root @ covariance * root).sum(axis=1), root @ axes[:, -LEADING // 2 :]
+
+        squares, leading = by_rows(summarize, gram.root)
+        squares = (squares - 2 * level * own) * inverse + level / n
         cube_trace = ((values - level) ** 3).sum() - (n - 1 - len(values)) * level**3
         # Off the diagonal the cubes count for O(1/n), so the leading components are enough.
-        leading = jnp.hstack(
-            [root @ axes[:, -LEADING // 2 :], jnp.full((n, 1), (level / n) ** 0.5, root.dtype)]
+        constant = jnp.full((n, 1), (level / n) ** 0.5, own.dtype)
+        leading = jnp.hstack([leading * jnp.sqrt(inverse), constant])
+        third = sum_rows(
+            lambda _, t: jnp.einsum("na,nb,nc->abc", t, t, t),
+            (),
+            leading,
+            rows_per_tile(LEADING**2),
         )
-        cubes = jnp.square(jnp.einsum("na,nb,nc->abc", leading, leading, leading)).sum()
+        cubes = jnp.square(third).sum()
         cubes += (diagonal**3).sum() - (jnp.square(leading).sum(axis=1) ** 3).sum()
         values = values - level
     else:
         points, means = gram.sample.points, gram.uncentered(jnp.full((n, 1), 1 / n, own.dtype))
 
-        def strip(rows: Array) -> tuple[Array, Array]:
-            k = gram.sample.block(points[rows], points) - means[rows] - (means - means.mean()).T
-            a = jnp.where(rows[:, None] == jnp.arange(n), diagonal, k * inverse + level / n)
+        columns = replicated(points)
+
+        def strip(rows: tuple[Array, ...]) -> tuple[Array, Array]:
+            x, mean, i = rows
+            k = gram.sample.block(x, columns) - mean - (means - means.mean()).T
+            a = jnp.where(i[:, None] == jnp.arange(n), diagonal, k * inverse + level / n)
             return (a**2).sum(axis=1), (a**3).sum(axis=1)
 
-        squares, cubes = map_rows(strip, jnp.arange(n), max(16, STRIP_ENTRIES // n))
+        squares, cubes = map_rows(strip, (points, means, jnp.arange(n)), rows_per_tile(n))
         start, extra = jnp.split(probes(n, 2 * min(SUBSPACE, n), own.dtype), 2, axis=1)
         basis = orthonormalize(gram @ orthonormalize(gram @ start))
         values, _ = eigh(basis.T @ product(basis))

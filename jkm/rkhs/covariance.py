@@ -14,13 +14,16 @@ from jax import Array
 from jkm.base.arguments import Numeric, as_count, as_numbers, as_regs, per_variable
 from jkm.base.precision import compiled, default_tol
 from jkm.base.records import Record, static
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, deliver, deliver_scalar, first, seal
 from jkm.base.tables import Data, Schema, stack_rows
 from jkm.base.tracing import is_traced, safe_sqrt
 from jkm.kernels.base import Kernel
-from jkm.kernels.samples import Kernels, Sample, Variable, make_sample, read_variables
+from jkm.kernels.samples import Kernels, Sample, Variable, read_variables, variable_of
+from jkm.linalg.tall import held
 from jkm.operators.base import Centering, Gram
-from jkm.operators.planner import Work, plan, regression_work, settings_status, solves
+from jkm.operators.costs import Work, solves
+from jkm.operators.planner import plan, regression_work, settings_status
 from jkm.operators.roots import inverse_root
 from jkm.operators.traces import off_diagonal_product, total, trace_product
 from jkm.rkhs.embedding import combination
@@ -64,17 +67,20 @@ class CovarianceOperator(Record):
         """The resolved kernels of x and y."""
         return tuple(sample.kernel for sample in self.samples)
 
+    @on_any_mesh
     def __call__(self, f: RKHSFunction) -> RKHSFunction:
         """Return the image of `f`, column by column. `f` must have the source's resolved kernel."""
         _, f = self._member(self.SOURCE)._with(f)
         grams = self._grams(solves(f.coefficients.size // len(f.coefficients)))
         return deliver(*_apply(self._bare(), grams, f)).replace(schema=self.schemas[Y])
 
+    @on_any_mesh
     def hs_norm(self, *, return_status: bool = False) -> Any:
         """Return the Hilbert-Schmidt norm. Costs what `hsic` or `conditional_trace` does."""
         self._member(Y)
         return deliver_scalar(*_norm(self._bare(), self._grams_for_norm()), return_status)
 
+    @on_any_mesh
     def hs_inner(self, other: "CovarianceOperator", *, return_status: bool = False) -> Any:
         """Return the Hilbert-Schmidt inner product with an operator between the same spaces.
 
@@ -140,7 +146,7 @@ class CovarianceOperator(Record):
         """Plan the uncentred Gram operator of one side's rows followed by another operator's."""
         mine, theirs = self.samples[side], other.samples[its_side]
         points = stack_rows(mine.points, theirs.points)
-        sample = make_sample(mine.kernel, points, np.int32(Status.NONFINITE_X), dtype=mine.dtype)
+        sample = variable_of(mine.kernel, points, mine.dtype).sample
         regs = [reg for reg in (self._reg(side), other._reg(its_side)) if reg is not None]
         rooms = self.max_ranks[side], other.max_ranks[its_side]
         return plan(
@@ -223,8 +229,8 @@ class ConditionalCovariance(CovarianceOperator):
         return self._plan(X, regression_work(gy)), gy
 
     def _squared_norm(self, grams: Grams) -> Array:
-        root = grams[Y].root
-        if root is not None:
+        if (tall := grams[Y].root) is not None:
+            root = held(tall)
             return total(jnp.square(root.T @ self._middle(grams, root)[0]))
         product, _ = self._middle(grams, grams[Y].dense())
         return total(product * product.T)
@@ -261,8 +267,9 @@ def _inner(
     """Return `Tr(M_aᵀ K_target M_b K_sourceᵀ)`, where each K has a's rows and b's columns."""
     n, m = a.samples[Y].n, b.samples[Y].n
     if source.root is not None and target.root is not None:
-        left = Centering()(target.root[:n]).T @ a._middle(of_a, source.root[:n])[0]
-        right = Centering()(target.root[n:]).T @ b._middle(of_b, source.root[n:])[0]
+        columns, rows = held(source.root), held(target.root)
+        left = Centering()(rows[:n]).T @ a._middle(of_a, columns[:n])[0]
+        right = Centering()(rows[n:]).T @ b._middle(of_b, columns[n:])[0]
         value = total(left * right)
     elif of_a or of_b:
         left, _ = a._middle(of_a, target.dense()[:n, n:], transpose=True)
@@ -304,6 +311,7 @@ def _status(samples: tuple[Sample, ...], regs: tuple[Array | None, ...], tol: Ar
     return first(*(s.status for s in samples), *(settings_status(reg, tol) for reg in regs))
 
 
+@on_any_mesh
 def cross_covariance(
     x: Data,
     y: Data,
@@ -326,6 +334,7 @@ def cross_covariance(
     return _build(CrossCovariance, variables, (None, None), tol, max_rank, key)
 
 
+@on_any_mesh
 def normalized_cross_covariance(
     x: Data,
     y: Data,
@@ -353,6 +362,7 @@ def normalized_cross_covariance(
     return _build(NormalizedCrossCovariance, variables, regs, tol, max_rank, key)
 
 
+@on_any_mesh
 def conditional_covariance(
     x: Data,
     y: Data,

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jkm.base.precision import compiled
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import deliver, poison
 from jkm.base.tables import Data
 from jkm.kernels.custom import KernelLike
@@ -11,6 +12,7 @@ from jkm.kernels.samples import Sample, read_variables
 from jkm.rkhs.function import RKHSFunction
 
 
+@on_any_mesh
 def mean_embedding(x: Data, *, kernel: KernelLike | None = None) -> RKHSFunction:
     """Return `m = (1/n) Σ k(·, xᵢ)`, for which `⟨f, m⟩` is the mean of f over the rows of `x`.
 

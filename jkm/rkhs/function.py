@@ -10,6 +10,7 @@ from jax import Array
 from jkm.base.arguments import Numeric, as_numbers
 from jkm.base.precision import compiled, precise
 from jkm.base.records import Record, static
+from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, all_finite, deliver, first, poison, unless
 from jkm.base.tables import Data, Schema, read_like, stack_rows
 from jkm.base.tracing import safe_sqrt
@@ -50,6 +51,7 @@ class RKHSFunction(Record):
         """Return the values at the rows of `x`: (m,) for a scalar function, (m, k) otherwise."""
         return self.values("x", x)
 
+    @on_any_mesh
     def values(self, name: str, data: Data, offset: Array | None = None) -> Array:
         """Return the values plus `offset`. Errors call the data `name`."""
         f = self._checked()
@@ -63,6 +65,7 @@ class RKHSFunction(Record):
         dtype = self.coefficients.dtype if self.points is None else self.points.dtype
         return read_like(name, data, self.schema, dtype, self.kernel._read)
 
+    @on_any_mesh
     def inner(self, other: "RKHSFunction") -> Array:
         """Return the RKHS inner product. Costs O(nm) kernel values, in tiles."""
         return deliver(*_inner(*self._with(other)))
@@ -71,6 +74,7 @@ class RKHSFunction(Record):
         """Return the RKHS norm."""
         return safe_sqrt(self.inner(self))
 
+    @on_any_mesh
     def __add__(self, other: "RKHSFunction") -> "RKHSFunction":
         return deliver(*_add(*self._with(other))).replace(schema=self._checked().schema)
 

@@ -4,8 +4,9 @@ import pytest
 
 import jkm
 from jkm.kernels.samples import read_variables
-from jkm.operators import dense, planner
-from jkm.operators.planner import Work, plan
+from jkm.operators import dense
+from jkm.operators.costs import Work
+from jkm.operators.planner import plan
 from tests import reference as ref
 from tests.support import N, assert_close, draw
 
@@ -47,13 +48,6 @@ def test_a_stalled_iteration_falls_back_on_cholesky(form, monkeypatch):
     k = ref.gaussian(x, x, 1.0)
     fit = jkm.ridge(x, y, kernel=jkm.Gaussian(1.0), reg=1e-8)
     assert_close(fit.predict(x), ref.predict(k, k, y, 1e-8), 1e-6)
-
-
-def test_a_factorisation_that_cannot_fit_is_refused(monkeypatch):
-    monkeypatch.setattr(planner, "FACTORED_BYTES", 1000)
-    x = np.random.default_rng(0).normal(size=(1100, 10))
-    with pytest.raises(jkm.JKMError, match="rank="):
-        jkm.ridge_path(x, x[:, 0], [1e-3])
 
 
 def test_new_settings_of_one_shape_do_not_compile_again():
