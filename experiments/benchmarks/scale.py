@@ -1,4 +1,4 @@
-"""Time and peak memory of jobs whose Gram matrix does not fit. Each runs once, compilation included.
+"""Time and peak memory of jobs whose Gram matrix does not fit, compilation included.
 
 Usage: python -m experiments.benchmarks.scale [JOB ...]
 """

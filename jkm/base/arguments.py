@@ -71,6 +71,8 @@ def exponential_draws(key: Array | None, n: int) -> Array:
     return draws
 
 
-def random_rows(draws: Array, count: int) -> Array:
-    """Return the first `count` rows in the order of the draws."""
-    return jax.lax.top_k(-jnp.asarray(draws), count)[1]
+def random_rows(draws: Array, count: int | None = None) -> Array:
+    """Return the first `count` rows, or all, in the order of the draws."""
+    # Under `jit` the default draws are constants, which the compiler would take minutes to sort.
+    draws = jax.lax.optimization_barrier(draws)
+    return jnp.argsort(draws) if count is None else jax.lax.top_k(-draws, count)[1]

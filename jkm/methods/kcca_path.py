@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jkm.base.arguments import Numeric, as_count, as_numbers, exponential_draws
+from jkm.base.arguments import Numeric, as_count, as_numbers, exponential_draws, random_rows
 from jkm.base.precision import compiled
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import Status, deliver, first, poison, unless
@@ -82,7 +82,7 @@ def kcca_path(
 
 @compiled
 def _path(grams: list[Gram], regs: Array, draws: Array, *, count: int, folds: int) -> KCCAPath:
-    assignment = jnp.argsort(draws) % folds
+    assignment = random_rows(draws) % folds
 
     def validate(fold: Array) -> tuple[Array, Array]:
         held = (assignment == fold).astype(regs.dtype)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jkm.base.arguments import exponential_draws
+from jkm.base.arguments import exponential_draws, random_rows
 from jkm.base.precision import compiled
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import first
@@ -94,7 +94,7 @@ def _test(
     levels: tuple[tuple[tuple[int, int], ...], ...],
     count: int | None,
 ) -> TestResult:
-    n, order = len(draws), jnp.argsort(draws)
+    n, order = len(draws), random_rows(draws)
     x, y, z = (_coordinates(s, own, draws)[order] for s, own in zip(samples, levels, strict=True))
     components = min(COMPONENTS, n)
     width = max(x.shape[1], y.shape[1], 2 * components)

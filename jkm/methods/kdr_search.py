@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jkm.base.arguments import random_rows
 from jkm.base.precision import compiled, epsilon
 from jkm.base.sharding import replicated
 from jkm.base.status import Status, first, unless
@@ -92,7 +93,7 @@ def find_axes(
     """
     z, n = search.columns.z, search.y.n
     features, total = leading_features(search.y, budget.features, search.draws)
-    shuffled = jnp.argsort(search.draws)
+    shuffled = random_rows(search.draws)
 
     rest = total - jnp.square(features).sum() / n
 
@@ -156,7 +157,7 @@ class _Model(NamedTuple):
 
     def best_width(self, kernel: Kernel, axes: Array) -> Array:
         """Return the multiple of the bandwidth with the least leave-one-out error."""
-        rows, widths = jnp.argsort(self.draws)[: self.size], jnp.array(WIDTHS, self.reg.dtype)
+        rows, widths = random_rows(self.draws, self.size), jnp.array(WIDTHS, self.reg.dtype)
 
         optimism = OPTIMISM * (axes.size - axes.shape[1] ** 2) / len(self.z)
 

@@ -40,7 +40,11 @@ class Result(Record):
         remaining = iter(schemas)
 
         def attach(node: Any) -> Any:
-            return node.replace(schema=next(remaining)) if _is_function(node) else node
+            return (
+                node.replace(schema=next(remaining), status=self.status)
+                if _is_function(node)
+                else node
+            )
 
         return deliver(jax.tree.map(attach, self, is_leaf=_is_function), self.status)
 

@@ -247,7 +247,7 @@ def _apply(a: CovarianceOperator, grams: Grams, f: RKHSFunction) -> tuple[RKHSFu
     image = combination(a.samples[Y], coefficients.reshape(values.shape))
     status = first(a._failure(grams), same_kernel(source.kernel, f.kernel))
     coefficients, status = seal(image.coefficients, status, (a, f), blame)
-    return image.replace(coefficients=coefficients), status
+    return image.replace(coefficients=coefficients, status=status), status
 
 
 @compiled

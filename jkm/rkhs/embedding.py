@@ -30,7 +30,8 @@ def mean_embedding(x: Data, *, kernel: KernelLike | None = None) -> RKHSFunction
 @compiled
 def _mean(sample: Sample) -> RKHSFunction:
     mean = combination(sample, jnp.full(sample.n, 1 / sample.n, sample.dtype))
-    return mean.replace(coefficients=poison(mean.coefficients, sample.status, sample))
+    coefficients = poison(mean.coefficients, sample.status, sample)
+    return mean.replace(coefficients=coefficients, status=sample.status)
 
 
 def combination(sample: Sample, coefficients: Array) -> RKHSFunction:

@@ -1,5 +1,6 @@
 """The RKHS function `f = Σ aᵢ k(·, xᵢ)`."""
 
+import dataclasses
 from typing import Any, Self
 
 import jax
@@ -27,7 +28,8 @@ class RKHSFunction(Record):
     Fitted models hold these, and you can build one from its three parts. Functions of one resolved
     kernel can be added, scaled and multiplied by `inner`; with several columns each operation acts
     column by column, and `f[j]` picks one. If the kernel has finitely many features, a fit sets
-    `points` to None and `coefficients` to the weights of `kernel.features`.
+    `points` to None and `coefficients` to the weights of `kernel.features`. `status` says why a
+    function that was made under a transformation is NaN.
 
     >>> f = jkm.RKHSFunction(jkm.Gaussian(1.0), [0.0, 1.0], [1.0, -1.0])
     >>> print(f([0.0]).round(4), f.norm().round(4), (f - f).norm())
@@ -39,6 +41,7 @@ class RKHSFunction(Record):
     coefficients: Numeric
     schema: Schema | None = static(default=None)
     shortcut: Shortcut | None = None
+    status: Any = dataclasses.field(default=np.int32(Status.OK), kw_only=True)
 
     __array_ufunc__ = None  # So that `numpy_scalar * f` reaches `__rmul__`.
 
@@ -76,7 +79,8 @@ class RKHSFunction(Record):
 
     @on_any_mesh
     def __add__(self, other: "RKHSFunction") -> "RKHSFunction":
-        return deliver(*_add(*self._with(other))).replace(schema=self._checked().schema)
+        total = _add(*self._with(other))
+        return deliver(total, total.status).replace(schema=self._checked().schema)
 
     def __sub__(self, other: "RKHSFunction") -> "RKHSFunction":
         return self + -other
@@ -115,7 +119,9 @@ class RKHSFunction(Record):
                 "Pass one for each point."
             )
         coefficients = deliver(poison(jnp.asarray(coefficients), sample.status), sample.status)
-        return RKHSFunction(sample.kernel, sample.points, coefficients, schema)
+        return RKHSFunction(
+            sample.kernel, sample.points, coefficients, schema, status=sample.status
+        )
 
     def _with(self, other: "RKHSFunction") -> tuple["RKHSFunction", "RKHSFunction"]:
         """Return both functions without their schemas, after checking that they share a space."""
@@ -124,6 +130,8 @@ class RKHSFunction(Record):
         f, g = self._checked(), other._checked()
         if _space(f) != _space(g):
             raise JKMError(Status.DIFFERENT_KERNELS.message)
+        if len({h.schema.names for h in (f, g) if h.schema and h.schema.names}) > 1:
+            raise JKMError("The functions' columns have other names or another order. Align them.")
         if len({h.coefficients.shape[1] for h in (f, g) if h.coefficients.ndim == 2}) > 1:
             raise JKMError("The functions have different numbers of columns. Pick with `f[j]`.")
         return f.replace(schema=None), g.replace(schema=None)
@@ -204,11 +212,11 @@ def _inner(f: RKHSFunction, g: RKHSFunction) -> tuple[Array, Array]:
 
 
 @compiled
-def _add(f: RKHSFunction, g: RKHSFunction) -> tuple[RKHSFunction, Array]:
+def _add(f: RKHSFunction, g: RKHSFunction) -> RKHSFunction:
     if f.points is None or g.points is None:
         points, coefficients = None, jnp.add(*_columns(f._weights(), g._weights()))
     else:
         points = stack_rows(f.points, g.points)
         coefficients = jnp.concatenate(_columns(f.coefficients, g.coefficients))
-    status = same_kernel(f.kernel, g.kernel)
-    return RKHSFunction(f.kernel, points, poison(coefficients, status, (f, g))), status
+    status = first(f.status, g.status, same_kernel(f.kernel, g.kernel))
+    return RKHSFunction(f.kernel, points, poison(coefficients, status, (f, g)), status=status)

@@ -55,7 +55,7 @@ def largest_transfer(program):
     pattern = r"= (.*?) (?:all-gather|all-reduce|all-to-all|collective-permute)(?:-start)?\("
     shapes = re.findall(r"\[([\d,]+)\]", " ".join(re.findall(pattern, program)))
     sizes = [tuple(map(int, shape.split(","))) for shape in shapes]
-    return max(math.prod(size) for size in sizes if max(size) >= N // jax.device_count())
+    return max((math.prod(size) for size in sizes if max(size) >= N // 4), default=0)
 
 
 def compiled(name):
