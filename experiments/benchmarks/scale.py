@@ -17,7 +17,7 @@ from experiments.tables import diamonds, flights
 def two_views(n, columns):
     rng = np.random.default_rng(11)
     x = rng.normal(size=(n, columns))
-    return x, np.abs(x) @ rng.normal(size=(columns, columns)) + rng.normal(size=x.shape)
+    return x, np.abs(x) + 0.5 * np.roll(x, 1, axis=1) + rng.normal(size=x.shape)
 
 
 def ridge_on_diamonds(reg):

@@ -4,11 +4,9 @@ import argparse
 import concurrent.futures
 import importlib
 import multiprocessing
-import pkgutil
 import resource
 import sys
 import time
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -20,16 +18,14 @@ SECONDS_PER_SIDE = 4
 def all_jobs():
     """Collect the `JOBS` of this package's modules: functions that build a `Job`, by name."""
     jobs = {}
-    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
-        if not module.name.startswith("_"):
-            found = importlib.import_module(f"experiments.benchmarks.{module.name}")
-            jobs |= getattr(found, "JOBS", {})
+    for name in "regression", "components", "independence", "classical", "graphs", "start":
+        jobs |= importlib.import_module(f"experiments.benchmarks.{name}").JOBS
     return jobs
 
 
-def timed(function, least):
+def timed(function, least, seconds=SECONDS_PER_SIDE):
     times = []
-    while len(times) < least or (sum(times[least > 1 :]) < SECONDS_PER_SIDE and len(times) < 30):
+    while len(times) < least or (sum(times[least > 1 :]) < seconds and len(times) < 30):
         start = time.perf_counter()
         answer = jax.tree.map(np.asarray, function())
         times.append(time.perf_counter() - start)
@@ -57,10 +53,12 @@ def peak_gigabytes():
 def print_rows(description, header, measure, jobs):
     """Print a Markdown table of the jobs on the command line, each from a process of its own."""
     parser = argparse.ArgumentParser(description=description)
+    known = {part for job in jobs for part in (job, *job.split(":"))}
     parser.add_argument("names", nargs="*", metavar="JOB", help=f"any of: {', '.join(jobs)}")
-    names = parser.parse_args().names or list(jobs)
-    if unknown := set(names) - set(jobs):
-        parser.error(f"no such job: {', '.join(unknown)}")
+    asked = set(parser.parse_args().names or jobs)
+    if asked - known:
+        parser.error(f"no such job: {', '.join(asked - known)}")
+    names = [job for job in jobs if asked & {job, *job.split(":")}]
     print(f"JAX {jax.__version__}, {multiprocessing.cpu_count()} cores\n")
     print("|", " | ".join(header), "|\n" + "|---" * len(header) + "|")
     context = multiprocessing.get_context("spawn")

@@ -11,18 +11,21 @@ from jkm.base.tracing import only_if
 from jkm.linalg.cg import identity
 from jkm.linalg.tiles import split
 
-# Columns summed in one fused pass. With more, the expanded square is faster than differences.
+# Columns summed in one fused pass.
 FUSED_COLUMNS = 8
-# In a block of this size it is faster from half as many on, and worth its compilation.
+# With more the expanded square is faster than differences. In a block of this size it is faster
+# from half as many on, by enough to pay for its compilation.
 LARGE_BLOCK = 2**19
 # Columns summed in each step of a loop over more. Every one adds to the time of compilation.
 LOOPED_COLUMNS = 4
 
 
-def column_sum(term: Callable[..., Array], x: Array, y: Array, *parameters: Array) -> Array:
+def column_sum(
+    term: Callable[..., Array], x: Array, y: Array, *parameters: Array, step: int | None = None
+) -> Array:
     """Return `Σₖ term(xᵢₖ, yⱼₖ, *parametersₖ)` in O(nm) memory, gradients included.
 
-    `term` must vanish when all its arguments are zero.
+    `term` must vanish when all its arguments are zero. A `step` of one column compiles fastest.
     """
     d = x.shape[1]
     columns = [x.T, y.T, *(jnp.broadcast_to(parameter, d) for parameter in parameters)]
@@ -31,17 +34,17 @@ def column_sum(term: Callable[..., Array], x: Array, y: Array, *parameters: Arra
         terms = [term(a[:, None], b, *rest) for a, b, *rest in zip(*columns, strict=True)]
         return sum(terms[1:], terms[0])
 
-    if d <= FUSED_COLUMNS:
+    if d <= (step or FUSED_COLUMNS):
         return fused(columns)
-    chunks = [split(array, LOOPED_COLUMNS, "constant") for array in columns]
+    chunks = [split(array, step or LOOPED_COLUMNS, "constant") for array in columns]
     chunk = jax.checkpoint(fused, prevent_cse=False)
     zero = jnp.zeros_like(jax.eval_shape(fused, [array[0] for array in chunks]))
     return lax.scan(lambda total, columns: (total + chunk(columns), None), zero, chunks)[0]
 
 
-def summed_squares(x: Array, y: Array, inverse: Array) -> Array:
+def summed_squares(x: Array, y: Array, inverse: Array, step: int | None = None) -> Array:
     """Return `‖(xᵢ - yⱼ)·inverse‖²` from the differences, which is exact to rounding."""
-    return column_sum(lambda a, b, scale: jnp.square((a - b) * scale), x, y, inverse)
+    return column_sum(lambda a, b, scale: jnp.square((a - b) * scale), x, y, inverse, step=step)
 
 
 def of_squared_distances(
@@ -66,4 +69,4 @@ def of_squared_distances(
 
     # |u|² + |v|² - 2uᵀv cancels only for close points that are both far from the centre.
     cancels = jnp.minimum(uu.max(), vv.max()) > eps**-0.25
-    return only_if(cancels, lambda: profile(summed_squares(x, y, inverse)), expanded)
+    return only_if(cancels, lambda: profile(summed_squares(x, y, inverse, step=1)), expanded)

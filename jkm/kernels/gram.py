@@ -7,9 +7,10 @@ from jax.typing import DTypeLike
 
 from jkm.base.precision import compiled
 from jkm.base.resources import Cost
-from jkm.base.sharding import on_any_mesh, shard_count
+from jkm.base.sharding import on_any_mesh, replicated, shard_count
 from jkm.base.status import Status, all_finite, deliver, first, poison, unless
 from jkm.base.tables import Data
+from jkm.base.tracing import is_traced
 from jkm.kernels.base import Kernel
 from jkm.kernels.custom import KernelLike
 from jkm.kernels.samples import read_pooled
@@ -31,20 +32,28 @@ def gram(kernel: KernelLike, x: Data, y: Data = None) -> Array:
     Cost(entries * np.dtype(dtype).itemsize).require(
         size, "Compute it in blocks of rows. The methods need no Gram matrix, with `rank=` or not."
     )
-    return deliver(*_gram(bound, points, size=size, dtype=dtype))
+    kernel, status = _checked(bound, points, size=size)
+    # A concrete failure is raised here, which spares the matrix the pass that would make it NaN.
+    failure = status if is_traced(status) else None
+    return _matrix(deliver(kernel, status), points, failure, size=size, dtype=dtype)
 
 
 @compiled
-def _gram(kernel: Kernel, points: Array, *, size: int, dtype: DTypeLike) -> tuple[Array, Array]:
-    x, y = points[:size], points[size:] if size < len(points) else points
-    kernel = kernel._resolve(x)
-    status = first(
-        unless(all_finite(x), Status.NONFINITE_X),
-        unless(all_finite(y), Status.NONFINITE_Y),
+def _checked(kernel: Kernel, points: Array, *, size: int) -> tuple[Kernel, Array]:
+    kernel = kernel._resolve(points[:size])
+    return kernel, first(
+        unless(all_finite(points[:size]), Status.NONFINITE_X),
+        unless(all_finite(points[size:]), Status.NONFINITE_Y),
         kernel._status(points),
         # No entry of a Gram matrix exceeds its diagonal, which is far cheaper to check.
         unless(all_finite(kernel.diagonal(points)), Status.OVERFLOW),
     )
-    matrix = kernel.block(x, y)
+
+
+@compiled
+def _matrix(
+    kernel: Kernel, points: Array, status: Array | None, *, size: int, dtype: DTypeLike
+) -> Array:
+    matrix = kernel.block(points[:size], replicated(points[size % len(points) :]))
     matrix = matrix if jnp.iscomplexobj(matrix) else matrix.astype(dtype)
-    return poison(matrix, status, (kernel, points)), status
+    return matrix if status is None else poison(matrix, status, (kernel, points))

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import numbers
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -96,11 +97,16 @@ class Laplacian(Radial):
     per_column: bool = static(default=True)
 
     def block(self, x: Array, y: Array) -> Array:
-        # Unlike `abs`, this has a zero slope at equal values, as a central difference does.
-        def term(a: Array, b: Array, inverse: Array) -> Array:
-            return (a - b) * jnp.sign(a - b) * inverse
+        return jnp.exp(-column_sum(lambda a, b, s: _abs(a - b) * s, *self._scaled(x, y)))
 
-        return jnp.exp(-column_sum(term, *self._scaled(x, y)))
+
+@jax.custom_jvp
+def _abs(value: Array) -> Array:
+    """Unlike `abs`, this has a zero slope at zero, as a central difference does."""
+    return jnp.abs(value)
+
+
+_abs.defjvps(lambda tangent, _, value: tangent * jnp.sign(value))
 
 
 class Matern(Radial):

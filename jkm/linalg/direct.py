@@ -48,12 +48,13 @@ def _if_finite(decompose: Callable[[Array], Any]) -> Callable[[Array], Any]:
     )
 
 
-# Eigenvalues ascend. The matrix must be symmetric to rounding.
-eigh = unbatched(_if_finite(functools.partial(jnp.linalg.eigh, symmetrize_input=False)))
+# A symmetric matrix is passed as its transpose, which has LAPACK's layout already.
+# Eigenvalues ascend.
+eigh = unbatched(_if_finite(lambda matrix: jnp.linalg.eigh(matrix.T, symmetrize_input=False)))
 qr = unbatched(lambda tall: tuple(jnp.linalg.qr(tall)))
 # The singular values, descending, and the right singular vectors as rows.
 right_singular = unbatched(_if_finite(lambda tall: jnp.linalg.svd(jnp.linalg.qr(tall, "r"))[1:]))
-_cholesky = unbatched(functools.partial(lax.linalg.cholesky, symmetrize_input=False))
+_cholesky = unbatched(lambda matrix: lax.linalg.cholesky(matrix.T, symmetrize_input=False))
 
 
 def _substitution(transpose: bool) -> Callable[[Array, Array], Array]:

@@ -20,6 +20,22 @@ DIRECT_SIZE = 256
 # Ritz vectors carried along besides the wanted ones, so that a cluster does not slow them down.
 SPARE_VECTORS = 48
 MAX_STEPS = 500
+# A guide's eigenvalues are too rough to tell relative gaps below this.
+CLOSEST = 0.1
+
+
+class Guide(NamedTuple):
+    """The eigenpairs of a low-rank approximation, descending, and the trace that it `missed`."""
+
+    values: Array
+    vectors: Array
+    missed: Array
+
+    def steer(self, residuals: Array, values: Array, trusted: Array) -> Array:
+        """Return Davidson's corrections `(θ - Ã)⁻¹r`, with Ã the pairs beyond the block."""
+        below, vectors = self.values[len(values) :, None], self.vectors[:, len(values) :]
+        gains = safe_divide(below, jnp.maximum(values - below, CLOSEST * below)) * trusted
+        return residuals + vectors @ (gains * (vectors.T @ residuals))
 
 
 class Pencil(NamedTuple):
@@ -32,6 +48,7 @@ class Pencil(NamedTuple):
     tol: Array
     floor: Array
     b: Partial | None = None
+    guide: Guide | None = None
 
     @property
     def metric(self) -> Linear:
@@ -118,6 +135,9 @@ def ritz_pairs(pencil: Pencil, size: int, count: int, steps: int) -> tuple[Array
     dtype = pencil.floor.dtype
     block = 8 * (count // 8 + 1)  # A product costs the same for up to eight columns.
     keep = 2 * block + SPARE_VECTORS
+    guide = pencil.guide if pencil.guide and len(pencil.guide.values) > block else None
+    # A guide that misses less than the last wanted eigenvalue cannot lack a wanted eigenvector.
+    trusted = jnp.asarray(guide is not None and guide.missed < guide.values[count - 1])
 
     # Directions that B weighs no more than its own error would destroy the basis's orthogonality.
     noise = 0.0 if pencil.b is None else 16 * pencil.floor
@@ -152,9 +172,12 @@ def ritz_pairs(pencil: Pencil, size: int, count: int, steps: int) -> tuple[Array
         error = jnp.where(
             harmless, 0, worst_ratio(column_norms(residual[:, :count]), allowed(values))
         )
-        return _Ritz(values, vectors, weighted, images, residual, error, state.step + 1)
+        search = residual if guide is None else guide.steer(residual, values[:block], trusted)
+        return _Ritz(values, vectors, weighted, images, search, error, state.step + 1)
 
     search = probes(size, block, dtype)
+    if guide is not None:
+        search = jnp.where(trusted, guide.vectors[:, :block], search)
     if pencil.b is not None:
         # In the range of AB no residual hides in the null space of B.
         search = pencil.a(pencil.b(search))

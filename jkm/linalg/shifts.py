@@ -16,7 +16,7 @@ UNROLL = 4
 
 @unbatched
 def _by_reflections(matrix: Array) -> tuple[Array, Array, Array]:
-    packed, diagonal, below, scales = lax.linalg.tridiagonal(matrix, lower=True)
+    packed, diagonal, below, scales = lax.linalg.tridiagonal(matrix.T, lower=True)
     inner = lax.linalg.householder_product(packed[1:, :-1], scales)
     return jnp.pad(inner.T, [(1, 0), (1, 0)]).at[0, 0].set(1), diagonal, below
 

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jkm.base.arguments import random_rows
 from jkm.linalg.tiles import map_rows, split
 from jkm.nulls.resampling import log_resampled
 from jkm.nulls.tails import Null, log_tail
@@ -56,7 +57,7 @@ def sign_test(
             entries=n * features[0].shape[1],
         )
 
-    rows = jnp.argsort(draws)[:MOMENT_ROWS] if n > MOMENT_ROWS else jnp.arange(n)
+    rows = random_rows(draws, MOMENT_ROWS) if n > MOMENT_ROWS else jnp.arange(n)
 
     def entries(i: Array) -> Array:
         return math.prod((f[i] @ f[rows].T for f in features), start=i[:, None] != rows)

@@ -15,7 +15,7 @@ from jkm.base.records import Record, static
 from jkm.base.status import Status
 from jkm.base.tracing import is_traced
 from jkm.kernels.samples import Sample
-from jkm.linalg.eigen import Pencil, top_eigenpairs
+from jkm.linalg.eigen import Guide, Pencil, top_eigenpairs
 from jkm.linalg.tall import Tall
 from jkm.operators.shortcut import Shortcut
 
@@ -152,9 +152,13 @@ class Gram(Record):
         """Return a faster way to evaluate an expansion over all rows, if the form has one."""
         return None
 
+    def guide(self) -> Guide | None:
+        """Return approximate eigenpairs, if the form has them cheaply."""
+        return None
+
     def eigenpairs(self, count: int) -> tuple[Array, Array]:
         """Return the largest eigenvalues and their unit vectors. Both are zero beyond the rank."""
-        pencil = Pencil(Partial(apply, self), self.tol, 2 * self.rounding())
+        pencil = Pencil(Partial(apply, self), self.tol, 2 * self.rounding(), guide=self.guide())
         return top_eigenpairs(pencil, self.n, count)
 
     def reweighted(self, weights: Array) -> Self:

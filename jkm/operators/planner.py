@@ -56,8 +56,8 @@ G = TypeVar("G", bound=Gram)
 T = TypeVar("T")
 
 # Up to this many rows the whole matrix is faster than any attempt at a factor. With more
-# than a few columns the rank is rarely low enough to pay below four times as many.
-SMALL_ROWS = 256
+# than a few columns the rank is rarely low enough to pay below twice as many.
+SMALL_ROWS = 512
 FEW_COLUMNS = 4
 # A Nyström model of more rows than this, or than twice its rank, holds no factor. It takes its
 # landmarks from so many candidates.
@@ -116,22 +116,22 @@ def plan(
         raise JKMError("`rank`, `landmarks` and `max_rank` exclude each other. Pass only one.")
     tol = as_numbers("tol", default_tol(sample.dtype) if tol is None else tol, sample.dtype)
     limit = reg is not None and not is_traced(reg) and not np.any(reg)
-    request, target = _request(sample, centering, reg, tol, status, tighten)
+    request = _request(sample, centering, reg, tol, status, tighten)
 
     if landmarks is not None:
         read = sample.kernel._read
         points = read_like("landmarks", landmarks, variable.schema, sample.points.dtype, read)
-        return _with_landmarks(request, target, points, key, limit)
+        return _with_landmarks(request, points, key, limit)
     room = None if rank is None else as_count("rank", rank)
     room = room if max_rank is None else as_count("max_rank", max_rank)
     if sample.features is not None and sample.features.shape[1] <= (room or sample.n):
         return _from_features(request, limit=limit)
     if room is not None and rank is not None:
-        return _with_rank(request, target, min(room, sample.n), key, limit)
+        return _with_rank(request, min(room, sample.n), key, limit)
     if room is not None and room < sample.n:
         factor_cost(sample, room).require(sample.n, f"Lower `max_rank`. {APPROXIMATE}")
-        return _in_room(request, target, room, key, False, limit)
-    return _exact(request, target, work._replace(inverse=work.inverse or limit), key, limit)
+        return _in_room(request, _target(request), room, key, False, limit)
+    return _exact(request, work._replace(inverse=work.inverse or limit), key, limit)
 
 
 def require_feasible(variable: Variable, work: Work) -> None:
@@ -139,7 +139,7 @@ def require_feasible(variable: Variable, work: Work) -> None:
     sample = variable.sample
     if sample.features is None and not whole_cost(sample, work).is_affordable:
         tol = as_numbers("tol", default_tol(sample.dtype), sample.dtype)
-        _refuse_if_hopeless(*_request(sample, Centering(), None, tol, None, 1.0), work)
+        _refuse_if_hopeless(_request(sample, Centering(), None, tol, None, 1.0), work)
 
 
 def paced(function: Callable[..., T], *args: Any, progress: bool, **options: Any) -> T:
@@ -206,9 +206,7 @@ def _spread(options: dict[str, Any], count: int) -> list[dict[str, Any]]:
     return [options | dict(zip(names, own, strict=True)) for own in zip(*values, strict=True)]
 
 
-def _with_landmarks(
-    request: Request, target: Array, points: Array, key: Array | None, limit: bool
-) -> Gram:
+def _with_landmarks(request: Request, points: Array, key: Array | None, limit: bool) -> Gram:
     """Return the Nyström model on given points."""
     sample, count = request.sample, len(points)
     factor_cost(sample, count, 2 * count).require(sample.n, "Pass fewer `landmarks`.")
@@ -216,10 +214,10 @@ def _with_landmarks(
     if sample.n <= max(CANDIDATE_ROWS, 2 * count):
         return _on_landmarks(request, points, draws, limit=limit)
     small = _on_landmarks(_part(request, np.arange(2)), points, draws, limit=limit)
-    return _tiled(request, small.landmarks, small.status, target, limit=limit)
+    return _tiled(request, small.landmarks, small.status, limit=limit)
 
 
-def _with_rank(request: Request, target: Array, rank: int, key: Array | None, limit: bool) -> Gram:
+def _with_rank(request: Request, rank: int, key: Array | None, limit: bool) -> Gram:
     """Return the Nyström model on pivots."""
     sample, count = request.sample, max(CANDIDATE_ROWS, 2 * rank)
     factor_cost(sample, rank, min(count, sample.n)).require(sample.n, "Lower `rank`.")
@@ -228,7 +226,7 @@ def _with_rank(request: Request, target: Array, rank: int, key: Array | None, li
         return _in_room(request, zero, rank, key, True, limit)
     part = _candidates(request, exponential_draws(key, sample.n), count=count)
     small = _in_room(part, zero, rank, key, True, limit)
-    return _tiled(request, small.landmarks, small.status, target, limit=limit)
+    return _tiled(request, small.landmarks, small.status, limit=limit)
 
 
 def _in_room(
@@ -236,31 +234,24 @@ def _in_room(
 ) -> LowRank:
     """Return a factor of at most `room` columns, which is as narrow as concrete data allow."""
     sample, draws = request.sample, exponential_draws(key, request.sample.n)
-    state, width = None, room
-    if not _is_hidden((request, key)):
-        for grown in (w for w in GROWN_WIDTHS[1::2] if 2 * w <= room):
-            state, progress = pivoted(sample, state, target, draws, width=grown)
-            if not progress.residual > progress.target:
-                width = _at_least(int(progress.rank), FINAL_WIDTHS)
-                break
-    if width == room:
-        state, _ = pivoted(sample, state, target, draws, width=room + BLOCK - 1)
+    state, progress = pivoted(sample, None, target, draws, width=room + BLOCK - 1)
+    width = room if is_traced(progress) else min(_at_least(int(progress.rank), FINAL_WIDTHS), room)
     return _low_rank(request, state, target, width=width, nystrom=nystrom, limit=limit)
 
 
-def _exact(request: Request, target: Array, work: Work, key: Array | None, limit: bool) -> Gram:
+def _exact(request: Request, work: Work, key: Array | None, limit: bool) -> Gram:
     """Return a low-rank form if that is exact and cheaper, and a full-rank form otherwise."""
     sample, n = request.sample, request.sample.n
     # Rows that the caller has sharded stay so, unless the work needs the whole matrix at once.
     sharded = shard_count(sample) > 1 and not work.inverse
     few = sample.points.shape[1] <= FEW_COLUMNS or sharded
-    if n <= (SMALL_ROWS if few else 4 * SMALL_ROWS):
+    if n <= (SMALL_ROWS if few else 2 * SMALL_ROWS):
         return _dense(request, None, limit=limit)
 
     draws, hidden = exponential_draws(key, n), _is_hidden((request, key))
-    state, iterations = None, float(TYPICAL_ITERATIONS)
+    target, state, iterations = _target(request), None, float(TYPICAL_ITERATIONS)
     if not hidden:
-        _refuse_if_hopeless(request, target, work)
+        _refuse_if_hopeless(request, work)
         state, progress = _grow(sample, target, draws, work)
         if not progress.residual > progress.target:
             final = _at_least(int(progress.rank), FINAL_WIDTHS)
@@ -272,9 +263,10 @@ def _exact(request: Request, target: Array, work: Work, key: Array | None, limit
 
     stored, direct = n <= stored_columns(sample), n <= platform().direct_rows
     if not work.solves and not work.inverse:
+        guide = None if state is None else state.factor
         if stored and (work.products > 2 or direct):
-            return _dense(request, None, limit=limit, by_rows=True)
-        return _streamed(request, None)
+            return _dense(request, guide, limit=limit, by_rows=True)
+        return _streamed(request, guide)
     slow = work.solves * iterations * ROWS_PER_ITERATION > n
     if work.inverse or (stored and (direct or slow) and not sharded):
         return _dense(request, None, limit=limit)
@@ -294,6 +286,8 @@ def _grow(
     # The forecast errs most at low rank, so where nothing else is affordable it gets some rope.
     doubt = 1 if whole_cost(sample, work).is_affordable else DOUBT
     state, width = None, 128 if 1024 <= sample.n <= 100_000 else 64
+    if work.solves and sample.n > CANDIDATE_ROWS and sample.points.shape[1] > 2 * FEW_COLUMNS:
+        width = _sketch_width(sample)  # It is likely to be needed, and one width compiles once.
     while True:
         state, progress = pivoted(sample, state, target, draws, width=width)
         progress = jax.device_get(progress)
@@ -305,14 +299,14 @@ def _grow(
         width = _at_least(min(needed + BLOCK, 4 * width, most / 2), GROWN_WIDTHS, above=width)
 
 
-def _refuse_if_hopeless(request: Request, target: Array, work: Work) -> None:
+def _refuse_if_hopeless(request: Request, work: Work) -> None:
     """Refuse a problem that is too large at full rank, if a few rows show that its rank is high."""
     sample, cost = request.sample, whole_cost(request.sample, work)
     if cost.is_affordable or sample.n <= CANDIDATE_ROWS or _is_hidden(request):
         return
     rows = np.random.default_rng(0).choice(sample.n, CANDIDATE_ROWS, replace=False)
     draws = exponential_draws(None, CANDIDATE_ROWS)
-    _, progress = pivoted(_part(request, rows).sample, None, target, draws, width=128)
+    _, progress = pivoted(_part(request, rows).sample, None, _target(request), draws, width=128)
     most = affordable_rank(sample, work)
     if most < GROWN_WIDTHS[0] or jax.device_get(progress).rank_needed() > DOUBT * most:
         cost.require(sample.n, APPROXIMATE)
@@ -350,23 +344,28 @@ def _request(
     tol: Array,
     status: Array | None,
     tighten: float,
-) -> tuple[Request, Array]:
-    """Check the settings, and return them with the mean residual that a factor has to reach."""
+) -> Request:
+    """Check the settings, and return them together."""
     status = first(
         sample.status,
         jnp.zeros((), jnp.int32) if status is None else status,
         settings_status(reg, tol),
     )
-    reg, tol = None if reg is None else reg.min(), tol * tighten
+    return Request(sample, centering, None if reg is None else reg.min(), tol * tighten, status)
+
+
+@compiled
+def _target(request: Request) -> Array:
+    """Return the mean residual that a factor has to reach."""
+    sample, centering, reg, tol, status = lax.stop_gradient(request)
     if reg is None:
-        target = tol * centered_trace_bound(lax.stop_gradient(sample))
+        target = tol * centered_trace_bound(sample)
     else:
         target = tol * jnp.minimum(reg, HEAVY_REG * sample.diagonal.mean())
     if centering.scale is not None:
         target /= centering.scale.max() ** 2
     # After a failure there is nothing to compute, and every loop stops on NaN.
-    target = jnp.where(status == 0, lax.stop_gradient(target), jnp.nan)
-    return Request(sample, centering, reg, tol, status), target
+    return jnp.where(status == 0, target, jnp.nan)
 
 
 def _build(form: type[G], request: Request, limit: bool, *fields: Any, **flags: bool) -> G:
@@ -406,9 +405,11 @@ def _candidates(request: Request, draws: Array, *, count: int) -> Request:
 
 
 @compiled
-def _tiled(request: Request, landmarks: Any, status: Array, target: Array, *, limit: bool) -> Gram:
+def _tiled(request: Request, landmarks: Any, status: Array, *, limit: bool) -> Gram:
     factor, request = tiled_factor(request.sample, landmarks), request._replace(status=status)
-    return _build(Nystrom, request, limit, factor, landmarks, target, nystrom=True).accumulated()
+    return _build(
+        Nystrom, request, limit, factor, landmarks, _target(request), nystrom=True
+    ).accumulated()
 
 
 @compiled

@@ -7,9 +7,11 @@ from jax.tree_util import Partial
 from jkm.base.precision import compiled, epsilon
 from jkm.base.records import static
 from jkm.base.status import Status
+from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.kernels.samples import Sample
 from jkm.linalg.cg import conjugate_gradients
-from jkm.linalg.direct import invert_lower, shifted_cholesky
+from jkm.linalg.direct import eigh, invert_lower, shifted_cholesky
+from jkm.linalg.eigen import Guide
 from jkm.linalg.tall import Tiled, inner_products
 from jkm.linalg.tiles import matmul, symmetric_product
 from jkm.operators.base import Gram, Smoother
@@ -30,6 +32,22 @@ class Streamed(Gram):
 
     def uncentered(self, b: Array) -> Array:
         return streamed_product(self.sample, b)
+
+    def missed(self) -> Array:
+        """Return the weighted diagonal that the sketch leaves out, as a column."""
+        assert self.sketch is not None, "the planner adds a sketch to every form that solves"
+        own, centering = lax.stop_gradient((self.sample.diagonal, self.centering))
+        left = jnp.maximum(own - (self.sketch**2).sum(axis=1), 0)[:, None]
+        return centering.weigh(centering.weigh(left))
+
+    def guide(self) -> Guide | None:
+        if self.sketch is None:
+            return None
+        root = lax.stop_gradient(self.centering(self.sketch))
+        values, axes = eigh(inner_products(root))
+        values = jnp.where(values > self.rounding(), values, 0)
+        vectors = root @ safe_divide(axes, safe_sqrt(values))
+        return Guide(values[::-1], vectors[:, ::-1], self.missed().sum())
 
     def smoother(self, reg: Array) -> Smoother:
         return IterativeSmoother.of(self, reg, MAX_ITERATIONS)
@@ -86,11 +104,9 @@ class IterativeSmoother(Smoother):
 @compiled
 def _preconditioner(gram: Streamed, reg: Array) -> tuple[Array, Array]:
     """Return the spread and the whitener. Ψ is formed in tiles, to keep one copy of the sketch."""
-    assert gram.sketch is not None, "the planner adds a sketch to every form that solves"
-    own, centering, shift = lax.stop_gradient((gram.sample.diagonal, gram.centering, reg))
-    missed = jnp.maximum(own - (gram.sketch**2).sum(axis=1), 0)[:, None]
-    spread = centering.weigh(centering.weigh(missed))
-    spread = jnp.maximum(spread + gram.n * shift, gram.least_shift())
+    assert gram.sketch is not None
+    centering, shift = lax.stop_gradient((gram.centering, gram.n * reg))
+    spread = jnp.maximum(gram.missed() + shift, gram.least_shift())
     rows = gram.sketch, centering.weigh(lax.rsqrt(spread))
     scaled = Tiled(rows, Partial(_scaled_rows, centering.mean(gram.sketch)))
     return spread, invert_lower(shifted_cholesky(inner_products(scaled), 1.0)).T
