@@ -33,10 +33,15 @@ class Progress(NamedTuple):
     residual: Array
     target: Array
 
+    @property
+    def is_done(self) -> bool:
+        """Whether the target is met, or a failure has ended the search."""
+        return not self.residual > self.target
+
     def rank_needed(self) -> float:
         """Extrapolate the decay `exp(-c·rankᵖ)` to the target. Only for concrete values."""
         rank, total, halfway, residual, target = map(float, self)
-        if not residual > target:
+        if self.is_done:
             return rank
         if not total > halfway > residual:
             return math.inf

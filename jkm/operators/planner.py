@@ -5,7 +5,7 @@ the whole matrix is cheaper. Traced data are planned from their shapes and `max_
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,15 +19,16 @@ from jkm.base.arguments import (
     exponential_draws,
     per_variable,
 )
-from jkm.base.precision import compiled, default_tol
+from jkm.base.precision import default_tol
 from jkm.base.progress import stepwise
 from jkm.base.resources import platform
-from jkm.base.sharding import replicated, shard_count
-from jkm.base.status import JKMError, Status, first, unless
+from jkm.base.sharding import shard_count
+from jkm.base.status import JKMError, Status
 from jkm.base.tables import Data, read_like
 from jkm.base.tracing import is_traced, only_if
 from jkm.kernels.samples import Sample, Variable
 from jkm.linalg.cholesky import BLOCK, PartialCholesky
+from jkm.operators import forms
 from jkm.operators.base import Centering, Gram, Smoother
 from jkm.operators.costs import (
     TYPICAL_ITERATIONS,
@@ -39,20 +40,15 @@ from jkm.operators.costs import (
     stored_columns,
     whole_cost,
 )
-from jkm.operators.dense import ROWS_PER_ITERATION, Dense
+from jkm.operators.dense import ROWS_PER_ITERATION
 from jkm.operators.factors import (
     Progress,
-    candidate_rows,
-    centered_trace_bound,
-    finish,
-    on_landmarks,
     pivoted,
 )
 from jkm.operators.lowrank import LowRank
-from jkm.operators.nystrom import Nystrom, tiled_factor
+from jkm.operators.requests import Request, make_request, residual_target
 from jkm.operators.streamed import IterativeSmoother, Streamed
 
-G = TypeVar("G", bound=Gram)
 T = TypeVar("T")
 
 # Up to this many rows the whole matrix is faster than any attempt at a factor. With more
@@ -64,8 +60,6 @@ FEW_COLUMNS = 4
 CANDIDATE_ROWS = 4096
 # From this many rows on, a streamed solve is long enough for the host to drive it.
 LONG_ROWS = 10_000
-# A larger `reg`, relative to K's diagonal, shrinks the fit as fast as it loosens the bound.
-HEAVY_REG = 0.01
 # A search compares fits to two digits, and passes over those that would take longer than this.
 ROUGH_TOL = 0.02
 ROUGH_ITERATIONS = 40
@@ -80,16 +74,6 @@ FINAL_WIDTHS = tuple(sorted({16, 32, *GROWN_WIDTHS, *(3 * w // 2 for w in GROWN_
 
 APPROXIMATE = "Pass `rank=` for an approximation in linear time."
 HIDDEN = " Under a transformation, `max_rank=` keeps data of low rank exact."
-
-
-class Request(NamedTuple):
-    """The numbers that fix the accuracy of one operator."""
-
-    sample: Sample
-    centering: Centering
-    reg: Array | None
-    tol: Array
-    status: Array
 
 
 def plan(
@@ -116,7 +100,7 @@ def plan(
         raise JKMError("`rank`, `landmarks` and `max_rank` exclude each other. Pass only one.")
     tol = as_numbers("tol", default_tol(sample.dtype) if tol is None else tol, sample.dtype)
     limit = reg is not None and not is_traced(reg) and not np.any(reg)
-    request = _request(sample, centering, reg, tol, status, tighten)
+    request = make_request(sample, centering, reg, tol, status, tighten)
 
     if landmarks is not None:
         read = sample.kernel._read
@@ -125,12 +109,11 @@ def plan(
     room = None if rank is None else as_count("rank", rank)
     room = room if max_rank is None else as_count("max_rank", max_rank)
     if sample.features is not None and sample.features.shape[1] <= (room or sample.n):
-        return _from_features(request, limit=limit)
+        return forms.from_features(request, limit=limit)
     if room is not None and rank is not None:
         return _with_rank(request, min(room, sample.n), key, limit)
     if room is not None and room < sample.n:
-        factor_cost(sample, room).require(sample.n, f"Lower `max_rank`. {APPROXIMATE}")
-        return _in_room(request, _target(request), room, key, False, limit)
+        return _in_room(request, residual_target(request), room, key, False, limit)
     return _exact(request, work._replace(inverse=work.inverse or limit), key, limit)
 
 
@@ -139,7 +122,7 @@ def require_feasible(variable: Variable, work: Work) -> None:
     sample = variable.sample
     if sample.features is None and not whole_cost(sample, work).is_affordable:
         tol = as_numbers("tol", default_tol(sample.dtype), sample.dtype)
-        _refuse_if_hopeless(_request(sample, Centering(), None, tol, None, 1.0), work)
+        _refuse_if_hopeless(make_request(sample, Centering(), None, tol, None, 1.0), work)
 
 
 def paced(function: Callable[..., T], *args: Any, progress: bool, **options: Any) -> T:
@@ -212,9 +195,9 @@ def _with_landmarks(request: Request, points: Array, key: Array | None, limit: b
     factor_cost(sample, count, 2 * count).require(sample.n, "Pass fewer `landmarks`.")
     draws = exponential_draws(key, count)
     if sample.n <= max(CANDIDATE_ROWS, 2 * count):
-        return _on_landmarks(request, points, draws, limit=limit)
-    small = _on_landmarks(_part(request, np.arange(2)), points, draws, limit=limit)
-    return _tiled(request, small.landmarks, small.status, limit=limit)
+        return forms.from_landmarks(request, points, draws, limit=limit)
+    small = forms.from_landmarks(forms.part(request, np.arange(2)), points, draws, limit=limit)
+    return forms.tiled(request, small.landmarks, small.status, limit=limit)
 
 
 def _with_rank(request: Request, rank: int, key: Array | None, limit: bool) -> Gram:
@@ -224,9 +207,9 @@ def _with_rank(request: Request, rank: int, key: Array | None, limit: bool) -> G
     zero = np.zeros((), sample.dtype)
     if sample.n <= count:
         return _in_room(request, zero, rank, key, True, limit)
-    part = _candidates(request, exponential_draws(key, sample.n), count=count)
+    part = forms.candidates(request, exponential_draws(key, sample.n), count=count)
     small = _in_room(part, zero, rank, key, True, limit)
-    return _tiled(request, small.landmarks, small.status, limit=limit)
+    return forms.tiled(request, small.landmarks, small.status, limit=limit)
 
 
 def _in_room(
@@ -234,9 +217,16 @@ def _in_room(
 ) -> LowRank:
     """Return a factor of at most `room` columns, which is as narrow as concrete data allow."""
     sample, draws = request.sample, exponential_draws(key, request.sample.n)
-    state, progress = pivoted(sample, None, target, draws, width=room + BLOCK - 1)
+    # With many rows, a generous `max_rank` would take far more memory than the data need.
+    tried = () if nystrom or _is_hidden((request, key)) else GROWN_WIDTHS[1::2]
+    state: Any = None
+    for grown in (*(width for width in tried if 2 * width <= room), room + BLOCK - 1):
+        factor_cost(sample, min(grown, room)).require(sample.n, APPROXIMATE)
+        state, progress = pivoted(sample, state, target, draws, width=grown)
+        if is_traced(progress) or jax.device_get(progress).is_done:
+            break
     width = room if is_traced(progress) else min(_at_least(int(progress.rank), FINAL_WIDTHS), room)
-    return _low_rank(request, state, target, width=width, nystrom=nystrom, limit=limit)
+    return forms.low_rank(request, state, target, width=width, nystrom=nystrom, limit=limit)
 
 
 def _exact(request: Request, work: Work, key: Array | None, limit: bool) -> Gram:
@@ -246,16 +236,16 @@ def _exact(request: Request, work: Work, key: Array | None, limit: bool) -> Gram
     sharded = shard_count(sample) > 1 and not work.inverse
     few = sample.points.shape[1] <= FEW_COLUMNS or sharded
     if n <= (SMALL_ROWS if few else 2 * SMALL_ROWS):
-        return _dense(request, None, limit=limit)
+        return forms.dense(request, None, limit=limit)
 
     draws, hidden = exponential_draws(key, n), _is_hidden((request, key))
-    target, state, iterations = _target(request), None, float(TYPICAL_ITERATIONS)
+    target, state, iterations = residual_target(request), None, float(TYPICAL_ITERATIONS)
     if not hidden:
         _refuse_if_hopeless(request, work)
         state, progress = _grow(sample, target, draws, work)
-        if not progress.residual > progress.target:
+        if progress.is_done:
             final = _at_least(int(progress.rank), FINAL_WIDTHS)
-            return _low_rank(request, state, target, width=final, nystrom=False, limit=limit)
+            return forms.low_rank(request, state, target, width=final, nystrom=False, limit=limit)
         iterations = _expected_iterations(progress, request)
     whole_cost(sample, work, min(iterations, 10 * TYPICAL_ITERATIONS)).require(
         n, APPROXIMATE + HIDDEN * hidden
@@ -265,17 +255,17 @@ def _exact(request: Request, work: Work, key: Array | None, limit: bool) -> Gram
     if not work.solves and not work.inverse:
         guide = None if state is None else state.factor
         if stored and (work.products > 2 or direct):
-            return _dense(request, guide, limit=limit, by_rows=True)
-        return _streamed(request, guide)
+            return forms.dense(request, guide, limit=limit, by_rows=True)
+        return forms.streamed(request, guide)
     slow = work.solves * iterations * ROWS_PER_ITERATION > n
     if work.inverse or (stored and (direct or slow) and not sharded):
-        return _dense(request, None, limit=limit)
+        return forms.dense(request, None, limit=limit)
     wanted = _sketch_width(sample)
     if state is None or (len(state.pivots) < wanted and iterations > TYPICAL_ITERATIONS / 2):
         state, _ = pivoted(sample, state, target, draws, width=wanted)
     if stored:
-        return _dense(request, state.factor, limit=limit, by_rows=True)
-    return _streamed(request, state.factor)
+        return forms.dense(request, state.factor, limit=limit, by_rows=True)
+    return forms.streamed(request, state.factor)
 
 
 def _grow(
@@ -292,7 +282,7 @@ def _grow(
         state, progress = pivoted(sample, state, target, draws, width=width)
         progress = jax.device_get(progress)
         needed = progress.rank_needed()
-        if not progress.residual > progress.target or 2 * width > most:
+        if progress.is_done or 2 * width > most:
             return state, progress
         if needed > most * (doubt if width < 512 else 1):
             return state, progress
@@ -306,7 +296,9 @@ def _refuse_if_hopeless(request: Request, work: Work) -> None:
         return
     rows = np.random.default_rng(0).choice(sample.n, CANDIDATE_ROWS, replace=False)
     draws = exponential_draws(None, CANDIDATE_ROWS)
-    _, progress = pivoted(_part(request, rows).sample, None, _target(request), draws, width=128)
+    _, progress = pivoted(
+        forms.part(request, rows).sample, None, residual_target(request), draws, width=128
+    )
     most = affordable_rank(sample, work)
     if most < GROWN_WIDTHS[0] or jax.device_get(progress).rank_needed() > DOUBT * most:
         cost.require(sample.n, APPROXIMATE)
@@ -328,108 +320,6 @@ def _expected_iterations(progress: Progress, request: Request) -> float:
     return 5 * (1 + largest_missed / max(reg, 1e-300)) ** 0.25
 
 
-def settings_status(reg: Array | None, tol: Array) -> Array:
-    """Check the values of `reg` and `tol`."""
-    valid = True if reg is None else ((reg >= 0) & jnp.isfinite(reg)).all()
-    return first(
-        unless(jnp.asarray(valid), Status.BAD_REG), unless((tol >= 0) & (tol < 1), Status.BAD_TOL)
-    )
-
-
-@compiled
-def _request(
-    sample: Sample,
-    centering: Centering,
-    reg: Array | None,
-    tol: Array,
-    status: Array | None,
-    tighten: float,
-) -> Request:
-    """Check the settings, and return them together."""
-    status = first(
-        sample.status,
-        jnp.zeros((), jnp.int32) if status is None else status,
-        settings_status(reg, tol),
-    )
-    return Request(sample, centering, None if reg is None else reg.min(), tol * tighten, status)
-
-
-@compiled
-def _target(request: Request) -> Array:
-    """Return the mean residual that a factor has to reach."""
-    sample, centering, reg, tol, status = lax.stop_gradient(request)
-    if reg is None:
-        target = tol * centered_trace_bound(sample)
-    else:
-        target = tol * jnp.minimum(reg, HEAVY_REG * sample.diagonal.mean())
-    if centering.scale is not None:
-        target /= centering.scale.max() ** 2
-    # After a failure there is nothing to compute, and every loop stops on NaN.
-    return jnp.where(status == 0, target, jnp.nan)
-
-
-def _build(form: type[G], request: Request, limit: bool, *fields: Any, **flags: bool) -> G:
-    return form(
-        request.sample, request.centering, request.tol, request.status, limit, *fields, **flags
-    )
-
-
-def _from_features(request: Request, *, limit: bool) -> Gram:
-    return _build(LowRank, request, limit, request.sample.features)
-
-
-def _streamed(request: Request, sketch: Array | None) -> Gram:
-    return _build(Streamed, request, False, sketch)
-
-
-def _dense(request: Request, sketch: Array | None, *, limit: bool, by_rows: bool = False) -> Gram:
-    return _build(Dense, request, limit, sketch, _whole_matrix(request.sample, by_rows=by_rows))
-
-
-@compiled
-def _whole_matrix(sample: Sample, *, by_rows: bool) -> Array:
-    """Return K, either sharded like the rows or whole on every device."""
-    sample = lax.stop_gradient(sample)
-    points = replicated(sample.points)
-    return sample.block(sample.points if by_rows else points, points)
-
-
-@compiled
-def _part(request: Request, rows: Any) -> Request:
-    return request._replace(sample=request.sample.take(rows), centering=Centering())
-
-
-@compiled
-def _candidates(request: Request, draws: Array, *, count: int) -> Request:
-    return _part(request, candidate_rows(request.sample, count, draws))
-
-
-@compiled
-def _tiled(request: Request, landmarks: Any, status: Array, *, limit: bool) -> Gram:
-    factor, request = tiled_factor(request.sample, landmarks), request._replace(status=status)
-    return _build(
-        Nystrom, request, limit, factor, landmarks, _target(request), nystrom=True
-    ).accumulated()
-
-
-@compiled
-def _low_rank(
-    request: Request, state: Any, target: Array, *, width: int, nystrom: bool, limit: bool
-) -> LowRank:
-    factor, landmarks, status = finish(request.sample, state, width)
-    left = PartialCholesky.truncate(state, width).significant(request.sample.diagonal).mean()
-    enough = unless(nystrom | (left <= target), Status.RANK_EXCEEDED)
-    request = request._replace(status=first(request.status, status, enough))
-    return _build(LowRank, request, limit, factor, landmarks, target, nystrom=nystrom)
-
-
-@compiled
-def _on_landmarks(request: Request, points: Array, draws: Array, *, limit: bool) -> LowRank:
-    factor, landmarks, status = on_landmarks(request.sample, points, draws)
-    request = request._replace(status=first(request.status, status))
-    return _build(LowRank, request, limit, factor, landmarks, nystrom=True)
-
-
 def rough_solver(
     sample: Sample, centering: Centering, draws: Array
 ) -> tuple[Gram, Callable[[Array], Smoother]]:
@@ -437,7 +327,7 @@ def rough_solver(
     zero = jnp.zeros((), sample.dtype)
     state, _ = pivoted(sample, None, zero, draws, width=_sketch_width(sample))
     request = Request(sample, centering, None, zero + ROUGH_TOL, sample.status)
-    gram = _build(Dense, request, False, state.factor, _whole_matrix(sample, by_rows=False))
+    gram = forms.dense(request, state.factor, limit=False)
     return gram, lambda reg: IterativeSmoother.of(gram, reg, ROUGH_ITERATIONS, rescued=False)
 
 

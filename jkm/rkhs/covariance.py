@@ -23,7 +23,8 @@ from jkm.kernels.samples import Kernels, Sample, Variable, read_variables, varia
 from jkm.linalg.tall import held
 from jkm.operators.base import Centering, Gram
 from jkm.operators.costs import Work, solves
-from jkm.operators.planner import plan, regression_work, settings_status
+from jkm.operators.planner import plan, regression_work
+from jkm.operators.requests import settings_status
 from jkm.operators.roots import inverse_root
 from jkm.operators.traces import off_diagonal_product, total, trace_product
 from jkm.rkhs.embedding import combination
