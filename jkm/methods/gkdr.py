@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jkm.base.arguments import Numeric, as_count, as_regs, per_variable
@@ -55,7 +56,7 @@ def gkdr(
     """Return the directions in which the regression of y's features on x varies most.
 
     They are the top eigenvectors of `M = Σᵢ ∇k(xᵢ)ᵀ (K_X + nε)⁻¹ G_Y (K_X + nε)⁻¹ ∇k(xᵢ)`. Costs
-    O(n²·d·q) where y has rank q, or O(n³) if that is less, in O(n² + nd + d²) memory.
+    O(n²·d·q) where y has rank q, or in float64 O(n³) if that is less, in O(n² + nd + d²) memory.
 
     Args:
         x: Numeric inputs, (n, d).
@@ -80,6 +81,8 @@ def gkdr(
     (reg,) = as_regs(reg, 1, dtype, DEFAULT_REG)
     ranks, rooms = per_variable("rank", rank, 2), per_variable("max_rank", max_rank, 2)
     gy = plan(vy, reg, Work(inverse=True), tol=tol, rank=ranks[1], max_rank=rooms[1], key=key)
+    if gy.root is None and not _can_fold(dtype):
+        gy = plan(vy, reg, Work(), rank=gy.n, key=key)
 
     outer: Any = None
     status = columns.status
@@ -118,8 +121,9 @@ def gradient_outer_product(
 ) -> tuple[Array, Array]:
     """Return M, in the coordinates before `stretch`, and a status."""
     smoother, (n, d) = gx.smoother(reg), gx.sample.points.shape
-    thin = gy.root is not None and (gx.root is not None or gy.root.shape[1] * d <= 4 * n)
-    moments = _by_features(smoother, gy) if thin else _by_folding(smoother, gy)
+    wide = gy.root is None or (gx.root is None and gy.root.shape[1] * d > 4 * n)
+    fold = wide and _can_fold(gx.sample.dtype)
+    moments = _by_folding(smoother, gy) if fold else _by_features(smoother, gy)
     # The Gaussian's gradient at xᵢ is k(xⱼ, xᵢ)·(xⱼ - xᵢ)/σ².
     kernel = gx.sample.kernel
     assert isinstance(kernel, Gaussian)
@@ -127,6 +131,11 @@ def gradient_outer_product(
     outer = factor[:, None] * moments * factor
     outer = outer if stretch is None else stretch @ outer @ stretch.T
     return (outer + outer.T) / 2, first(gx.status, gy.status, smoother.status)
+
+
+def _can_fold(dtype: np.dtype) -> bool:
+    """Say whether the dtype bears folding, which squares the condition number."""
+    return dtype.itemsize == 8
 
 
 def _by_features(smoother: Smoother, gy: Gram) -> Array:

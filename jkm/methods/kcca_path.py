@@ -17,7 +17,8 @@ from jkm.operators.base import Gram
 from jkm.operators.canonical import canonical_solver
 from jkm.operators.planner import plan_each
 
-DEFAULT_REGS = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
+# By the size of the dtype. In float32 the scores at 1e-5 can be off by several percent.
+DEFAULT_REGS = {8: (1e-5, 1e-4, 1e-3, 1e-2, 1e-1), 4: (1e-4, 3e-4, 1e-3, 1e-2, 1e-1)}
 
 
 class KCCAPath(Result):
@@ -46,7 +47,7 @@ def kcca_path(
     x: Data,
     y: Data,
     *views: Data,
-    regs: Numeric = DEFAULT_REGS,
+    regs: Numeric = None,
     n_components: int = 1,
     folds: int = 5,
     kernel: Kernels = None,
@@ -58,6 +59,7 @@ def kcca_path(
 ) -> KCCAPath:
     """Return the held-out correlations of `kcca` for each of `regs`, and the best fit.
 
+    `regs` defaults to five values from 1e-5 to 0.1, or in float32 from 1e-4.
     Each reg is used for all views. The folds are drawn at random, and share the kernels that are
     resolved on all rows. At low rank one factor serves every fold and reg; at full rank each takes
     a fit. The other arguments are those of `kcca`.
@@ -71,6 +73,7 @@ def kcca_path(
     # A held-out correlation needs three rows to be anything but ±1.
     variables = read_variables(name_views((x, y, *views)), kernel, least_rows=3 * folds)
     sample = variables[0].sample
+    regs = DEFAULT_REGS[sample.dtype.itemsize] if regs is None else regs
     regs = as_numbers("regs", regs, sample.dtype, (1,))
     options = {"tol": tol, "rank": rank, "landmarks": landmarks, "max_rank": max_rank, "key": key}
     grams = plan_each(variables, [regs] * len(variables), WORK, tighten=TIGHTEN, **options)
