@@ -90,7 +90,7 @@ def test_the_width_of_the_factor_does_not_change_values_or_gradients():
 
 
 def test_grad_without_jit_still_plans_from_the_values():
-    x, y = (a[:, 0] for a in draw())
+    x, y = (a[:, 0] for a in draw(600))
 
     def loss(sigma, reg):
         fit = jkm.ridge(x, y, kernel=jkm.Gaussian(sigma), reg=reg)
