@@ -209,14 +209,14 @@ class LowRank(Gram):
     def sweep_shifts(self, b: Array, shifts: Array) -> tuple[Array, Array, Array]:
         _, values, axes = self.spectrum()
         gains = (values > 0) / (values + shifts[:, None])
-        weights = gains[:, None] * (inner(self.root, b).T @ axes)
+        scores = times(self.root, axes)
+        weights = gains[:, None] * inner(scores, b).T
 
-        def rows(root: Array, b: Array, null: Array) -> tuple[Array, Array]:
-            scores = root @ axes
+        def rows(scores: Array, b: Array, null: Array) -> tuple[Array, Array]:
             residuals = b[:, None] - jnp.tensordot(scores, weights, (1, 2))
             return residuals, 1 - null**2 - scores**2 @ gains.T
 
-        residuals, free = by_rows(rows, self.root, b, self.centering.null_vector(b))
+        residuals, free = by_rows(rows, scores, b, self.centering.null_vector(b))
         independent = (self.landmarks is None) & (values.min() > 0)
         resolved = independent | (shifts > RESOLUTION * self.rounding())
         return residuals.swapaxes(0, 1), jnp.maximum(free.T, epsilon(b.dtype)), resolved
