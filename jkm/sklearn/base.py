@@ -1,0 +1,108 @@
+"""What the estimators share: scikit-learn's input checks, the precision, and NumPy results."""
+
+import numbers
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+import jax
+import numpy as np
+from jax import Array
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jkm.base.tables import Data, read_table
+
+R = TypeVar("R")
+Seed: TypeAlias = int | np.random.RandomState | None
+
+
+def as_key(random_state: Seed) -> Array | None:
+    """Return the key of a seed, or one drawn from a generator. None keeps the fixed default."""
+    if random_state is None:
+        return None
+    if isinstance(random_state, numbers.Integral):
+        return jax.random.key(int(random_state))
+    return jax.random.key(check_random_state(random_state).randint(2**31 - 1))
+
+
+class Estimator(BaseEstimator):
+    """An estimator whose parameters are a function's keywords, and `result_` what it returned."""
+
+    result_: Any
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "result_")
+
+    def _read_training(self, X: Data, y: Data) -> Data:
+        """Check the training rows, and record their columns."""
+        rows = self._as_rows(X, least=2)
+        validate_data(self, X, y, skip_check_array=True)
+        # If this fit fails, the last one's result must not be left to answer for the new columns.
+        self.__dict__.pop("result_", None)
+        return rows
+
+    def _read_new(self, X: Data) -> Data:
+        """Check new rows against the fitted columns."""
+        check_is_fitted(self)
+        rows = self._as_rows(X, least=1)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return rows
+
+    def _as_rows(self, X: Data, least: int) -> Data:
+        # A DataFrame goes on as it is, since kernels read its names and its labels.
+        if hasattr(X, "iloc") and X.ndim == 2:
+            return X
+        return check_array(X, ensure_min_samples=least, estimator=self, input_name="X")
+
+    def _keywords(self) -> dict[str, Any]:
+        """Return the parameters as the function names them."""
+        keywords = self.get_params(deep=False)
+        if "random_state" in keywords:
+            keywords["key"] = as_key(keywords.pop("random_state"))
+        return keywords
+
+    def _fit(self, function: Callable[..., R], rows: Data, *targets: Data, **data: Data) -> R:
+        """Call the function in the precision of the rows, and keep its result."""
+        self._x64 = read_table("x", rows).numbers.dtype not in (np.float16, np.float32)
+        with jax.enable_x64(self._x64):
+            # JAX arrays would be unpickled as float32 wherever float64 is off.
+            self.result_ = jax.device_get(function(rows, *targets, **data, **self._keywords()))
+        if not getattr(self.result_, "converged", True):
+            warnings.warn(
+                f"{type(self).__name__} did not converge, and keeps its best iterate. "
+                "Raise `steps`, or pass float64 data.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return self.result_
+
+    def _apply(self, method: str, X: Data, *others: Data) -> Any:
+        """Call a method of the result on new rows, in the precision of the fit."""
+        rows = self._read_new(X)
+        with jax.enable_x64(self._x64):
+            return jax.tree.map(np.array, getattr(self.result_, method)(rows, *others))
+
+
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """An estimator that maps rows to scores, in columns named after its class."""
+
+    def transform(self, X: Data) -> np.ndarray:
+        """Return the scores of the rows of `X`, with one column for each component."""
+        return self._apply("transform", X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class SupervisedTransformer(Transformer):
+    """A transformer that is fitted to a `y` of one or more columns."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        return tags
