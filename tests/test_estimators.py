@@ -1,4 +1,4 @@
-"""The estimators give the functions' values. Every fit has 40 rows of 3 columns, to save time."""
+"""The estimators give the functions' values. The fits share one shape, which compiles once."""
 
 import functools
 import os
@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 
 import jkm
 from jkm.sklearn import GKDR, KDR, KernelCCA, KernelICA, KernelPCA, KernelRidge, KernelSVC
-from tests.support import aligned, assert_close
+from tests.support import aligned, assert_close, draw
 
 pytestmark = pytest.mark.usefixtures("float32")
 thorough = functools.partial(pytest.param, marks=pytest.mark.thorough)
@@ -210,10 +210,13 @@ def test_a_grid_reaches_one_kernel_of_two():
 
 @pytest.mark.thorough
 def test_the_seed_picks_the_landmarks_that_its_key_does():
-    ours = [KernelRidge(reg=0.01, rank=5, random_state=seed).fit(X, Y) for seed in (3, 4)]
-    fit = in_float64(jkm.ridge, X, Y, reg=0.01, rank=5, key=jax.random.key(3))
-    assert_close(ours[0].predict(NEW), in_float64(fit.predict, NEW))
-    assert not np.allclose(ours[0].predict(NEW), ours[1].predict(NEW))
+    # With few rows, or a wide kernel, the same rows are the best landmarks in every draw.
+    (x, y), options = draw(), {"kernel": jkm.Gaussian(scale=0.2), "reg": 0.01, "rank": 40}
+    ours = [KernelRidge(**options, random_state=seed).fit(x, y) for seed in (3, 4)]
+    landmarks, others = (each.result_.function.points for each in ours)
+    fit = in_float64(jkm.ridge, x, y, **options, key=jax.random.key(3))
+    np.testing.assert_array_equal(landmarks, fit.function.points)
+    assert not np.array_equal(landmarks, others)
 
 
 @pytest.mark.thorough
