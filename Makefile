@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test benchmarks
+.PHONY: demo test test-all docs benchmarks
 
 demo: $(VENV)/has-experiments
 	$(BIN)/python -m experiments.demo
@@ -13,6 +13,12 @@ test: $(VENV)/has-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+test-all: test
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m thorough
+
+docs: $(VENV)/has-docs
+	$(BIN)/mkdocs build --strict
 
 benchmarks: $(VENV)/has-benchmarks
 	$(BIN)/python -m experiments.benchmarks $(JOBS)

@@ -1,5 +1,8 @@
 """Kernel multivariate analysis in JAX."""
 
+import importlib
+from types import ModuleType
+
 from jkm import datasets
 from jkm.base.resources import budget
 from jkm.base.status import JKMError, Status, check
@@ -89,3 +92,10 @@ __all__ = [
     "sweep",
     "tune",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Import a module that needs an extra when it is first used."""
+    if name in ("causallearn", "plot", "sklearn"):
+        return importlib.import_module(f"jkm.{name}")
+    raise AttributeError(f"module 'jkm' has no attribute {name!r}")

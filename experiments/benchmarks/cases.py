@@ -66,12 +66,6 @@ def _svm(x, y, s, given):
     return jkm.svm(x, labels, n_classes=2, **given(kernel=Gaussian(s))).decision(x[:100])
 
 
-def _estimators():
-    import jkm.sklearn
-
-    return jkm.sklearn
-
-
 def _unconditional(x, y, s):
     from causallearn.utils.KCI.KCI import KCI_UInd
 
@@ -110,8 +104,7 @@ CASES = {
             KernelRidge(len(x) * REG, kernel="rbf", gamma=gamma(s)).fit(x, y[:, 0]).predict(x[:100])
         ),
         lambda x, y, s: (
-            _estimators()
-            .KernelRidge(kernel=Gaussian(s), reg=REG, intercept=False)
+            jkm.sklearn.KernelRidge(kernel=Gaussian(s), reg=REG, intercept=False)
             .fit(x, y[:, 0])
             .predict(x[:100])
         ),
@@ -128,7 +121,7 @@ CASES = {
         ALL + " estimator",
         lambda x, y, s: dense.kpca(x, s, 5),
         lambda x, y, s: KernelPCA(5, kernel="rbf", gamma=gamma(s)).fit(x).eigenvalues_ / len(x),
-        lambda x, y, s: _estimators().KernelPCA(5, kernel=Gaussian(s)).fit(x).result_.eigenvalues,
+        lambda x, y, s: jkm.sklearn.KernelPCA(5, kernel=Gaussian(s)).fit(x).result_.eigenvalues,
         quadratic=("peer",),
     ),
     "kcca": Case(

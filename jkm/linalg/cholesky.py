@@ -97,7 +97,7 @@ def extend(
 def _sample(residual: Array, draws: Array) -> Array:
     """Draw one row from each of the interleaved groups, in proportion to its residual."""
     n = len(residual)
-    score = jnp.where(residual == residual.max(), 1 / epsilon(draws.dtype), 1 / (draws + 1e-6))
+    score = jnp.where(residual == residual.max(), 1 / epsilon(draws.dtype), 1) / (draws + 1e-6)
     groups = jnp.pad(residual * score, (0, -n % CANDIDATES)).reshape(-1, CANDIDATES)
     rows = groups.argmax(axis=0) * CANDIDATES + jnp.arange(CANDIDATES)
     return jnp.minimum(rows, n - 1).astype(jnp.int32)

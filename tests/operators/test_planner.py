@@ -104,3 +104,11 @@ def test_grad_without_jit_still_plans_from_the_values():
     assert_close(slope, (intercept(1.0001) - intercept(0.9999)) / 2e-4, 1e-4)
     assert_close(jax.jvp(loss, (1.0, 1e-3), (1.0, 0.0))[1][0], slope, 1e-6)
     assert np.isnan(jax.grad(loss, (0, 1), has_aux=True)(1.0, -1.0)[0]).all()
+
+
+def test_landmarks_are_drawn_from_all_rows_and_follow_the_key():
+    x = draw()[0]
+    x = x[np.argsort(x[:, 0])]
+    fits = [jkm.kpca(x, 1, rank=20, key=key) for key in (None, jax.random.key(1))]
+    assert all(fit.discarded < 0.01 and fit.function.points[:, 0].max() > 1 for fit in fits)
+    assert not np.array_equal(*(fit.function.points for fit in fits))
