@@ -5,6 +5,8 @@ from typing import Any, Self, dataclass_transform
 
 from jax.tree_util import GetAttrKey, register_pytree_with_keys
 
+from jkm.base.printing import describe
+
 
 def static(**kwargs: Any) -> Any:
     """Declare a field that is part of a record's structure, and so fixed under `jit`."""
@@ -18,7 +20,7 @@ class Record:
     def __init_subclass__(cls) -> None:
         # With `register_dataclass`, two classes of the same fields would have equal structures, and
         # `jit` could run one kernel's program for another.
-        fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))  # type: ignore[arg-type]
+        fields = dataclasses.fields(dataclasses.dataclass(frozen=True, repr=False)(cls))  # type: ignore[arg-type]
         fixed = [field.name for field in fields if field.metadata.get("static")]
         leaves = [field.name for field in fields if field.name not in fixed]
 
@@ -36,6 +38,9 @@ class Record:
             return record
 
         register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
+
+    def __repr__(self) -> str:
+        return describe(self)
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed."""
