@@ -26,7 +26,8 @@ from jkm.kernels.samples import (
     variable_of,
 )
 from jkm.methods.testing import TestResult, cell_by_cell, read_resampling
-from jkm.nulls.permutation import invariants, permutation_null
+from jkm.nulls.distributions import MatchedNull, NullDistribution
+from jkm.nulls.permutation import MOST_WEIGHTS, invariants, permutation_null
 from jkm.nulls.resampling import log_resampled, shuffle
 from jkm.nulls.tails import log_tail, sum_of
 from jkm.operators.base import Gram
@@ -160,12 +161,17 @@ def _pvalue(
     n, pairs = grams[0].n, list(zip(grams[::2], grams[1::2], strict=True))
     products = [trace_product(a, b) for a, b in pairs]
     total, status = jnp.stack(products).sum(), first(*(gram.status for gram in grams))
+    statistic = total / float(n) ** 2
+    null: NullDistribution
     if count is None:
         summaries = [(invariants(a), invariants(b)) for a, b in pairs]
         nulls = [permutation_null(p, *s, n) for p, s in zip(products, summaries, strict=True)]
         units = jnp.stack([a.norm * b.norm for a, b in summaries])
-        units = units / jnp.where(units.max() > 0, units.max(), 1)
-        log_pvalue = log_tail(sum_of([null.times(u) for null, u in zip(nulls, units, strict=True)]))
+        unit = jnp.where(units.max() > 0, units.max(), 1)
+        summed = sum_of([each.times(u) for each, u in zip(nulls, units / unit, strict=True)])
+        log_pvalue, null = log_tail(summed), MatchedNull.of(summed)
+        # The forms of a Gram matrix differ in how many eigenvalues they give.
+        null = null.padded(len(pairs) * MOST_WEIGHTS).placed(statistic, unit / float(n) ** 2)
     else:
 
         def resample(key: Array) -> Array:
@@ -176,5 +182,6 @@ def _pvalue(
         # A constant variable leaves only rounding, which is relative to the uncentred matrices.
         noise = sum(a.rounding() * b.norm() for a, b in pairs)
         entries = n * max(n if gram.root is None else gram.root.shape[1] for gram in grams)
-        log_pvalue = log_resampled(total, resample, count, key, total + noise, entries)
-    return TestResult.of(status, total / float(n) ** 2, log_pvalue, ())
+        log_pvalue, null = log_resampled(total, resample, count, key, total + noise, entries)
+        null = null.placed(statistic, float(n) ** -2)
+    return TestResult.of(status, statistic, log_pvalue, (), null)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -17,7 +18,8 @@ from jkm.linalg.direct import orthonormalize
 from jkm.linalg.eigen import top_of_matrix
 from jkm.linalg.tall import held
 from jkm.methods.testing import TestResult, cell_by_cell, read_resampling
-from jkm.nulls.permutation import invariants, permutation_null
+from jkm.nulls.distributions import MatchedNull, NullDistribution
+from jkm.nulls.permutation import MOST_WEIGHTS, invariants, permutation_null
 from jkm.nulls.resampling import log_resampled, shuffle
 from jkm.nulls.signs import sign_test
 from jkm.nulls.tails import log_tail
@@ -96,30 +98,41 @@ def _test(
     wx, wy = (held(s.root) * v for s, v in zip(smoothers, varies, strict=True))
     n, cross = len(wx), wx.T @ wy
     observed = total(jnp.square(cross))
+    null: NullDistribution
     if count is None:
         a, b = (invariants(plan(variable_of(Linear(), w), None, Work())) for w in (wx, wy))
-        log_first = log_tail(permutation_null(observed, a, b, n))
+        moments = permutation_null(observed, a, b, n)
+        log_first, null = log_tail(moments), MatchedNull.of(moments).placed(0, a.norm * b.norm)
     else:
 
         def resample(key: Array) -> Array:
             return total(jnp.square(wx.T @ wy[shuffle(key, n, None)]))
 
-        log_first = log_resampled(observed, resample, count, key, observed, entries=wy.size)
+        log_first, null = log_resampled(observed, resample, count, key, observed, entries=wy.size)
     statistics, logs = observed[None], log_first[None]
+    nulls = jax.tree.map(lambda leaf: leaf[None], null.padded(MOST_WEIGHTS))
 
     if components > 1:
         squares, left = top_of_matrix(cross @ cross.T, components)
         right = safe_divide(cross.T @ left, safe_sqrt(squares))
 
-        def later(k: Array) -> Array:
+        def later(k: Array) -> tuple[Array, NullDistribution]:
             earlier = jnp.arange(components) < k
             rest = [_without(w, w @ axes * earlier) for w, axes in ((wx, left), (wy, right))]
-            return jnp.where(squares[k] > 0, sign_test(rest, draws, count, key)[1], 0)
+            _, log_pvalue, null = sign_test(rest, draws, count, key)
+            exists = squares[k] > 0
+            return jnp.where(exists, log_pvalue, 0), null.padded(MOST_WEIGHTS).placed(0, exists)
 
-        logs = lax.cummax(jnp.append(logs, lax.map(later, jnp.arange(1, components))))
+        logs, nulls = jax.tree.map(
+            lambda a, b: jnp.concatenate([a, b]),
+            (logs, nulls),
+            lax.map(later, jnp.arange(1, components)),
+        )
+        logs = lax.cummax(logs)
         statistics = jnp.maximum(observed - (jnp.cumsum(squares) - squares), 0)
     status = first(*(gram.status for gram in grams), *(s.status for s in smoothers))
-    return TestResult.of(status, statistics, logs, tuple(gram.sample.kernel for gram in grams))
+    nulls = jax.vmap(lambda null, statistic: null.placed(statistic, 1))(nulls, statistics)
+    return TestResult.of(status, statistics, logs, tuple(g.sample.kernel for g in grams), nulls)
 
 
 def _without(features: Array, scores: Array) -> Array:

@@ -136,14 +136,15 @@ def _test(
     )
 
     rx, ry = residuals[:, :, : 2 * components]
-    total, log_pvalue = sign_test([weights, rx, ry], draws, count, key)
+    total, log_pvalue, null = sign_test([weights, rx, ry], draws, count, key)
     missed = jnp.quantile(jnp.square(noise).sum(axis=2), 0.9, axis=1)
     determined = (missed <= DETERMINED**2 * jnp.square(padded(x, y)).sum(axis=2).mean(axis=1)).any()
     statistic, log_pvalue = (
         jnp.where(determined, 0, v) for v in (total / (n * (n - 1.0)), log_pvalue)
     )
+    null = null.placed(statistic, (~determined).astype(total.dtype) / (n * (n - 1.0)))
     status = first(*(sample.status for sample in samples))
-    return TestResult.of(status, statistic, log_pvalue, tuple(sample.kernel for sample in samples))
+    return TestResult.of(status, statistic, log_pvalue, tuple(s.kernel for s in samples), null)
 
 
 def _gaussian(points: Array, bandwidth: float | None = None) -> Sample:

@@ -16,6 +16,7 @@ from jkm.base.tracing import is_traced, undifferentiable
 from jkm.kernels.base import Kernel, bind
 from jkm.kernels.discrete import Delta
 from jkm.methods.results import Result
+from jkm.nulls.distributions import NullDistribution
 
 T = TypeVar("T")
 
@@ -31,6 +32,8 @@ class TestResult(Result):
         pvalue: The probability under the null of a statistic at least as large.
         log_pvalue: Its natural logarithm, which stays finite where `pvalue` underflows.
         kernel: The resolved kernel, or a tuple with one for each variable.
+        null: The distribution that gave the p-value. `null.log_tail(statistic)` is `log_pvalue`,
+            before `kcca_test` raises each pair's to the largest so far.
     """
 
     __test__ = False  # Tells pytest that this is no test class.
@@ -39,11 +42,14 @@ class TestResult(Result):
     pvalue: Array
     log_pvalue: Array
     kernel: Kernel | tuple[Kernel, ...]
+    null: NullDistribution
 
     @classmethod
-    def of(cls, status: Array, statistic: Array, log_pvalue: Array, kernel: Any) -> "TestResult":
+    def of(
+        cls, status: Array, statistic: Array, log_pvalue: Array, kernel: Any, null: NullDistribution
+    ) -> "TestResult":
         """Return the sealed result."""
-        return cls(status, statistic, jnp.exp(log_pvalue), log_pvalue, kernel).sealed(())
+        return cls(status, statistic, jnp.exp(log_pvalue), log_pvalue, kernel, null).sealed(())
 
 
 def read_resampling(

@@ -18,7 +18,10 @@ from jkm.base.precision import RESOLUTION
 from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.nulls.tails import Null
 from jkm.operators.base import Gram
-from jkm.operators.traces import power_sums
+from jkm.operators.traces import LEADING, power_sums
+
+# The most weights that a null has: one for each pair of leading eigenvalues, and one for the rest.
+MOST_WEIGHTS = LEADING**2 + 1
 
 
 class Invariants(NamedTuple):

@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from jkm.base.precision import epsilon
 from jkm.linalg.tiles import map_rows
+from jkm.nulls.distributions import ResampledNull
 
 # A resampled statistic within this many roundings of the observed one ties with it.
 TIE = 100
@@ -23,16 +24,19 @@ def log_resampled(
     key: Array | None,
     scale: Array,
     entries: int,
-) -> Array:
-    """Return `log((1 + #{null ≥ observed}) / (count + 1))`.
+) -> tuple[Array, ResampledNull]:
+    """Return `log((1 + #{null ≥ observed}) / (count + 1))`, and the null less `observed`.
 
     Rounding is relative to `scale`, and one resample takes memory for this many `entries`.
     """
     root = jax.random.key(0) if key is None else key
     batch = jax.vmap(lambda i: resample(jax.random.fold_in(root, i)))
     null = map_rows(batch, jnp.arange(count), max(1, BATCH_ENTRIES // entries))
-    reached = (null >= observed - TIE * epsilon(observed.dtype) * scale).sum()
-    return jnp.log((1 + reached).astype(observed.dtype) / (count + 1))
+    ties = jnp.abs(null - observed) <= TIE * epsilon(observed.dtype) * scale
+    gaps = jnp.where(ties, 0, null - observed)
+    return jnp.log((1 + (gaps >= 0).sum()).astype(observed.dtype) / (count + 1)), ResampledNull(
+        gaps
+    )
 
 
 def _permutation(key: Array, n: int) -> Array:

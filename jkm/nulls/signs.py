@@ -13,6 +13,7 @@ from jax import Array
 
 from jkm.base.arguments import random_rows
 from jkm.linalg.tiles import map_rows, split
+from jkm.nulls.distributions import MatchedNull, NullDistribution
 from jkm.nulls.resampling import log_resampled
 from jkm.nulls.tails import Null, log_tail
 
@@ -40,15 +41,15 @@ def off_diagonal_sum(features: Sequence[Array], signs: Array | None = None) -> A
 
 def sign_test(
     features: Sequence[Array], draws: Array, permutations: int | None, key: Array | None
-) -> tuple[Array, Array]:
-    """Return the off-diagonal sum and its log p-value."""
+) -> tuple[Array, Array, NullDistribution]:
+    """Return the off-diagonal sum, its log p-value, and its null less the sum."""
     n, observed = len(draws), off_diagonal_sum(features)
     if permutations is not None:
 
         def resample(key: Array) -> Array:
             return off_diagonal_sum(features, jax.random.rademacher(key, (n,), observed.dtype))
 
-        return observed, log_resampled(
+        return observed, *log_resampled(
             observed,
             resample,
             permutations,
@@ -71,4 +72,5 @@ def sign_test(
     skewness = 8 * growth * (inner @ inner * inner).sum()
     one, varies = jnp.ones(1, observed.dtype), variance > 0
     z = observed * jax.lax.rsqrt(jnp.where(varies, variance, 1))
-    return observed, log_tail(Null(z, varies * one[0], skewness, one, one))
+    null = Null(z, varies * one[0], skewness, one, one)
+    return observed, log_tail(null), MatchedNull.of(null).placed(0, jnp.sqrt(variance))

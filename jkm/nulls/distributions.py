@@ -1,0 +1,91 @@
+"""The description of its null that a test's result carries, in the units of its statistic."""
+
+from typing import Self, TypeAlias
+
+import jax.numpy as jnp
+from jax import Array
+
+from jkm.base.arguments import Numeric
+from jkm.base.precision import compiled
+from jkm.base.records import Record
+from jkm.base.tracing import safe_divide, safe_sqrt
+from jkm.nulls.tails import Null, log_tail
+
+
+class MatchedNull(Record):
+    """A weighted sum of chi-squares, matched to three moments of a statistic's null.
+
+    Attributes:
+        mean: The statistic's mean under the null.
+        deviation: Its standard deviation. At zero the statistic cannot vary, and p is 1.
+        skewness: Its skewness.
+        weights: The relative weights of the chi-squares.
+        counts: How often each weight is repeated.
+    """
+
+    mean: Array
+    deviation: Array
+    skewness: Array
+    weights: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, null: Null) -> Self:
+        """Describe a null, with the observed statistic at zero."""
+        deviation = safe_sqrt(null.variance)
+        skewness = safe_divide(safe_divide(null.third, null.variance), deviation)
+        return cls(-null.excess, deviation, skewness, null.weights, null.counts)
+
+    def placed(self, observed: Array | float, unit: Array | float) -> Self:
+        """Scale a null whose observed statistic is at zero by `unit`, and move that there."""
+        return self.replace(mean=observed + unit * self.mean, deviation=unit * self.deviation)
+
+    def padded(self, size: int) -> Self:
+        """Return the same distribution with this many weights."""
+        spare = 0, size - len(self.weights)
+        return self.replace(
+            weights=jnp.pad(self.weights, spare), counts=jnp.pad(self.counts, spare)
+        )
+
+    def log_tail(self, values: Numeric) -> Array:
+        """Return `log P(statistic ≥ value)`. The values broadcast against a batch of nulls."""
+        return _log_matched(self, jnp.asarray(values, self.mean.dtype))
+
+
+class ResampledNull(Record):
+    """The null of a test with `permutations=`.
+
+    Attributes:
+        statistics: One for each resample. Those that tie with the observed one are equal to it.
+    """
+
+    statistics: Array
+
+    def placed(self, observed: Array | float, unit: Array | float) -> Self:
+        """Scale a null whose observed statistic is at zero by `unit`, and move that there."""
+        return self.replace(statistics=observed + unit * self.statistics)
+
+    def padded(self, size: int) -> Self:
+        """Return this null, whose shape the number of resamples has fixed already."""
+        return self
+
+    def log_tail(self, values: Numeric) -> Array:
+        """Return `log((1 + #{statistics ≥ value}) / (B + 1))`, broadcast against a batch."""
+        return _log_resampled(self.statistics, jnp.asarray(values, self.statistics.dtype))
+
+
+NullDistribution: TypeAlias = MatchedNull | ResampledNull
+
+
+@compiled
+def _log_matched(null: MatchedNull, values: Array) -> Array:
+    z = safe_divide(values - null.mean, null.deviation)
+    tail = jnp.vectorize(lambda *parts: log_tail(Null(*parts)), signature="(),(),(),(k),(k)->()")
+    return tail(z, jnp.sign(null.deviation), null.skewness, null.weights, null.counts)
+
+
+@compiled
+def _log_resampled(statistics: Array, values: Array) -> Array:
+    reached = (statistics >= values[..., None]).sum(axis=-1).astype(statistics.dtype)
+    failed = 0 * (statistics[..., 0] + values)  # A comparison would hide a NaN.
+    return jnp.log((1 + reached) / (statistics.shape[-1] + 1)) + failed
