@@ -1,5 +1,7 @@
 """The test of conditional independence."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,6 +14,7 @@ from jkm.base.status import first
 from jkm.base.tables import Data, Schema
 from jkm.base.tracing import is_traced, safe_divide
 from jkm.kernels.bandwidth import standardize
+from jkm.kernels.base import Kernel
 from jkm.kernels.radial import Gaussian, Radial
 from jkm.kernels.samples import Kernels, Sample, read_variables, variable_of
 from jkm.methods.adaptive import regress, typical_distance
@@ -27,6 +30,18 @@ LANDMARKS = 48
 COORDINATES = 16
 # z determines a variable if nine in ten residuals are below this share of its deviation.
 DETERMINED = 1e-2
+
+Levels = tuple[tuple[int, int], ...]
+
+
+class Side(NamedTuple):
+    """One variable given z, which is the same whatever it is tested against. Rows are shuffled."""
+
+    mean: Array
+    residuals: Array
+    determined: Array
+    kernel: Kernel
+    status: Array
 
 
 @on_any_mesh
@@ -60,18 +75,19 @@ def kci_test(
         points = samples[2].points
         if is_traced(samples) or np.ptp(np.asarray(points), axis=0).any() or samples[2].status:
             count, _ = read_resampling(permutations, None, len(points))
-            levels = tuple(_label_counts(variable.schema) for variable in variables)
+            levels = tuple(label_counts(variable.schema) for variable in variables)
             inputs = samples, exponential_draws(key, len(points)), key
             return cell_by_cell(lambda i: _test(*i, levels=levels, count=count), inputs).delivered()
     pair = kernel[:2] if isinstance(kernel, tuple) else kernel
     return hsic_test(x, y, kernel=pair, permutations=permutations, key=key)
 
 
-def _label_counts(schema: Schema) -> tuple[tuple[int, int], ...]:
+def label_counts(schema: Schema) -> Levels:
+    """Return the position of each label column, with its number of labels."""
     return tuple((position, len(levels)) for position, levels in schema.levels)
 
 
-def _coordinates(sample: Sample, levels: tuple[tuple[int, int], ...], draws: Array) -> Array:
+def _coordinates(sample: Sample, levels: Levels, draws: Array) -> Array:
     """Return numeric columns of about unit variance that carry all of a variable."""
     points = sample.points
     if not levels and not isinstance(sample.kernel, Radial):
@@ -91,13 +107,22 @@ def _test(
     draws: Array,
     key: Array | None,
     *,
-    levels: tuple[tuple[tuple[int, int], ...], ...],
+    levels: tuple[Levels, ...],
     count: int | None,
 ) -> TestResult:
+    x, y = sides(samples, draws, levels=levels)
+    return compare(x, y, samples[2], draws, key, count=count)
+
+
+@compiled
+def sides(samples: list[Sample], draws: Array, *, levels: tuple[Levels, ...]) -> list[Side]:
+    """Regress each of the variables on the last one, z. This is nearly all of the test's work."""
     n, order = len(draws), random_rows(draws)
-    x, y, z = (_coordinates(s, own, draws)[order] for s, own in zip(samples, levels, strict=True))
+    *variables, z = (
+        _coordinates(s, own, draws)[order] for s, own in zip(samples, levels, strict=True)
+    )
     components = min(COMPONENTS, n)
-    width = max(x.shape[1], y.shape[1], 2 * components)
+    width = max(2 * components, *(variable.shape[1] for variable in variables))
 
     def features(sample: Sample, variable: Array, residual: Array) -> Array:
         def scores(points: Array) -> Array:
@@ -114,7 +139,7 @@ def _test(
         return jnp.stack([jnp.pad(a, [(0, 0), (0, width - a.shape[1])]) for a in arrays])
 
     def to_features(residuals: Array) -> Array:
-        pairs = zip(samples, residuals, (x, y), strict=False)
+        pairs = zip(samples, residuals, variables, strict=False)
         return padded(*(features(sample, v, r[:, : v.shape[1]]) for sample, r, v in pairs))
 
     # Both rounds of regressions are steps of one loop, so that the regression compiles once.
@@ -122,12 +147,29 @@ def _test(
         residuals = lax.map(lambda target: regress(z, target), targets)
         return lax.cond(is_first, to_features, lambda r: r, residuals), residuals
 
-    _, rounds = lax.scan(round_of, padded(x, y), jnp.array([True, False]))
-    noise, residuals = rounds
-    means = [v - r[:, : v.shape[1]] for v, r in zip((x, y), noise, strict=True)]
+    _, rounds = lax.scan(round_of, padded(*variables), jnp.array([True, False]))
+
+    def side(sample: Sample, variable: Array, noise: Array, residuals: Array) -> Side:
+        mean = variable - noise[:, : variable.shape[1]]
+        missed = jnp.quantile(jnp.square(noise).sum(axis=1), 0.9)
+        determined = missed <= DETERMINED**2 * jnp.square(variable).sum(axis=1).mean()
+        scaled = safe_divide(mean, typical_distance(mean))
+        return Side(
+            scaled, residuals[:, : 2 * components], determined, sample.kernel, sample.status
+        )
+
+    return [side(*parts) for parts in zip(samples, variables, *rounds, strict=False)]
+
+
+@compiled
+def compare(
+    x: Side, y: Side, z: Sample, draws: Array, key: Array | None, *, count: int | None
+) -> TestResult:
+    """Test two sides of one z and one set of draws against each other."""
+    n, order = len(draws), random_rows(draws)
     rows = jnp.arange(min(LANDMARKS, n))
-    on_z = samples[2].replace(points=samples[2].points[order], diagonal=samples[2].diagonal[order])
-    on_means = _gaussian(jnp.hstack([safe_divide(m, typical_distance(m)) for m in means]), 1.0)
+    on_z = z.replace(points=z.points[order], diagonal=z.diagonal[order])
+    on_means = _gaussian(jnp.hstack([x.mean, y.mean]), 1.0)
     weights = jnp.hstack(
         [
             smooth_nystrom(on_z, rows).factor * lax.rsqrt(on_z.diagonal.mean()),
@@ -135,16 +177,14 @@ def _test(
         ]
     )
 
-    rx, ry = residuals[:, :, : 2 * components]
-    total, log_pvalue, null = sign_test([weights, rx, ry], draws, count, key)
-    missed = jnp.quantile(jnp.square(noise).sum(axis=2), 0.9, axis=1)
-    determined = (missed <= DETERMINED**2 * jnp.square(padded(x, y)).sum(axis=2).mean(axis=1)).any()
+    total, log_pvalue, null = sign_test([weights, x.residuals, y.residuals], draws, count, key)
+    determined = x.determined | y.determined
     statistic, log_pvalue = (
         jnp.where(determined, 0, v) for v in (total / (n * (n - 1.0)), log_pvalue)
     )
     null = null.placed(statistic, (~determined).astype(total.dtype) / (n * (n - 1.0)))
-    status = first(*(sample.status for sample in samples))
-    return TestResult.of(status, statistic, log_pvalue, tuple(s.kernel for s in samples), null)
+    status = first(x.status, y.status, z.status)
+    return TestResult.of(status, statistic, log_pvalue, (x.kernel, y.kernel, z.kernel), null)
 
 
 def _gaussian(points: Array, bandwidth: float | None = None) -> Sample:

@@ -130,7 +130,9 @@ def test_kci_test_holds_its_level_and_has_power():
     assert rejections("common_scale", 12, n=400, columns=3) >= 0.75
     assert rejections("noiseless", 6) == 0
     x, y, z, _ = jkm.datasets.conditional("null", 200, 2)
-    assert jkm.kci_test(np.ones(200), y, z).pvalue == 1
+    for result in jkm.kci_test(x, y, z), (constant := jkm.kci_test(np.ones(200), y, z)):
+        assert_close(np.exp(result.null.log_tail(result.statistic)), result.pvalue)
+    assert constant.pvalue == 1
     assert jkm.kci_test(x, y, np.ones(200)).pvalue == jkm.hsic_test(x, y).pvalue
 
 
