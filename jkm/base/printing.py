@@ -104,7 +104,8 @@ def _text(value: Any) -> str:
         return _text(np.asarray(value).tolist())
     if isinstance(shape := getattr(value, "shape", None), tuple):
         traced = "traced " * isinstance(value, jax.core.Tracer)
-        kind = value.dtype if "dtype" in dir(value) else type(value).__name__
+        is_array = isinstance(value, np.ndarray | jax.Array | jax.ShapeDtypeStruct)
+        kind = value.dtype if is_array else type(value).__name__
         return f"<{traced}{kind}[{', '.join(map(str, shape))}]>"
     if isinstance(value, list | tuple | dict) and len(value) > MOST_ENTRIES:
         return f"<{type(value).__name__} of {len(value)}>"
