@@ -62,6 +62,13 @@ def test_conditional_independence(numbers):
     assert numbers[0.8]["ratio"] < 0.6
 
 
+@pytest.mark.thorough
+def test_causal_discovery(numbers):
+    ours, theirs = numbers["jkm"], numbers["causal-learn KCI"]
+    assert ours["missing"] == ours["extra"] == 0
+    assert ours["edges wrong"] <= theirs["edges wrong"]
+
+
 def test_dimension_reduction(numbers):
     errors = numbers["mean"]["corner"]
     assert errors["KDR"] < min(errors["SIR"], errors["SAVE"])
