@@ -14,8 +14,8 @@ from jkm.base.status import Status
 WIDTH = 80
 # An array or a list with more entries than this prints as its shape.
 MOST_ENTRIES = 10
-# Fields that only the library reads, and those of a result that are large or that repeat others.
-INTERNAL = {"schema", "shortcut"}
+# Fields that never print as they are, and those of a result that are large or that repeat others.
+INTERNAL = {"schema", "shortcut", "status"}
 LEFT_OUT = INTERNAL | {
     *("curve", "function", "functions", "history", "mean", "null", "offset", "offsets", "points"),
     *("basis", "key", "samples", "tol", "training"),
@@ -42,7 +42,11 @@ def describe(record: Any) -> str:
         columns = record.columns
         picked = repr(slice(*columns.bounds)) if _kind(columns) == _SPAN else _text(list(columns))
         return f"{_operand(record.kernel, _SUM, _PRODUCT)}.on({picked})"
-    entries = _figures(record) if hasattr(record, "status") else _arguments(record)
+    # Results and operators begin with their status. What a user builds does not.
+    is_outcome = [field.name for field in dataclasses.fields(record)][:1] == ["status"]
+    entries = list(_figures(record) if is_outcome else _arguments(record))
+    if hasattr(record, "status") and (status := _status(record.status)) != Status.OK.name:
+        entries.insert(0, ("status", status))
     return _enclosed(f"{type(record).__name__}(", [f"{k}={text}" for k, text in entries], ")")
 
 
@@ -63,16 +67,14 @@ def _arguments(record: Any) -> Iterator[tuple[str, str]]:
 
 
 def _figures(result: Any) -> Iterator[tuple[str, str]]:
-    """Yield a result's failures, its figures, and then its kernels."""
-    if (status := _status(result.status)) != Status.OK.name:
-        yield "status", status
+    """Yield a result's figures, and then its kernels."""
     names = [field.name for field in dataclasses.fields(result) if not field.metadata.get("static")]
     if "samples" in names:  # A covariance operator, whose `regs` has gaps.
         yield "points", _text(tuple(sample.points for sample in result.samples))
         names = ["reg"]
     # A path leaves its kernel to its best fit.
     for name in dict.fromkeys([*(n for n in names if n != "kernel"), "kernel"]):
-        shown = name not in {"status", *LEFT_OUT} and not (name == "kernel" and "best" in names)
+        shown = name not in LEFT_OUT and not (name == "kernel" and "best" in names)
         if shown and (value := getattr(result, name, None)) is not None:
             yield name, _text(value)
 

@@ -75,6 +75,8 @@ def test_a_result_prints_its_figures_without_compiling(fits):
 
 def test_failures_are_named_and_counted(fits):
     assert "status=BAD_REG," in repr(cell(fits, 2))
+    assert "status=BAD_REG," in repr(cell(fits, 2).function)
+    assert "status" not in repr(cell(fits, 0).function)
     assert "status=<2 OK, 1 BAD_REG>," in repr(fits)
     assert "reg=[0.125, 0.5, nan]," in repr(fits)
 
