@@ -84,7 +84,7 @@ def hsic_test(
     limits = [
         {"rank": ranks[j], "max_rank": rooms[j]} for i in range(len(pairs)) for j in (i, i + 1)
     ]
-    result = _test([s for pair in pairs for s in pair], limits, count, codes, tol, key)
+    result = paired_test([s for pair in pairs for s in pair], limits, count, codes, tol, key)
     return result.replace(kernel=tuple(sample.kernel for sample in samples)).delivered()
 
 
@@ -117,7 +117,7 @@ def mmd_test(
     count, codes = read_resampling(permutations, groups, sample.n)
     sides = np.where(np.arange(sample.n) < size, sample.n / size, -sample.n / (sample.n - size))
     contrast = variable_of(Linear(), jnp.asarray(sides[:, None], sample.dtype)).sample
-    result = _test(
+    result = paired_test(
         [sample, contrast], [{"rank": rank, "max_rank": max_rank}, {}], count, codes, tol, key
     )
     return result.replace(kernel=sample.kernel).delivered()
@@ -132,7 +132,7 @@ def _joined(a: Sample, b: Sample) -> Sample:
     return Sample(kernel, points, a.diagonal * b.diagonal, None, first(a.status, b.status))
 
 
-def _test(
+def paired_test(
     samples: list[Sample],
     limits: list[dict[str, Any]],
     count: int | None,

@@ -1,6 +1,7 @@
 """The test of conditional independence."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,8 +19,9 @@ from jkm.kernels.base import Kernel
 from jkm.kernels.radial import Gaussian, Radial
 from jkm.kernels.samples import Kernels, Sample, read_variables, variable_of
 from jkm.methods.adaptive import regress, typical_distance
-from jkm.methods.hsic_test import hsic_test
+from jkm.methods.hsic_test import hsic_test, paired_test
 from jkm.methods.testing import TestResult, cell_by_cell, read_resampling
+from jkm.nulls.permutation import MOST_WEIGHTS
 from jkm.nulls.signs import sign_test
 from jkm.operators.factors import leading_features, smooth_nystrom
 
@@ -30,6 +32,8 @@ LANDMARKS = 48
 COORDINATES = 16
 # z determines a variable if nine in ten residuals are below this share of its deviation.
 DETERMINED = 1e-2
+# The rank of the unconditional test behind a traced z, which keeps the call linear in n.
+HIDDEN_RANK = 128
 
 Levels = tuple[tuple[int, int], ...]
 
@@ -72,14 +76,23 @@ def kci_test(
     if z is not None and getattr(z, "shape", ())[1:] != (0,):
         variables = read_variables({"x": x, "y": y, "z": z}, kernel, least_rows=8)
         samples = [variable.sample for variable in variables]
-        points = samples[2].points
-        if is_traced(samples) or np.ptp(np.asarray(points), axis=0).any() or samples[2].status:
-            count, _ = read_resampling(permutations, None, len(points))
+        hidden = is_traced(z)
+        if hidden or not _is_constant(z, samples[2].kernel):
+            count, _ = read_resampling(permutations, None, samples[2].n)
             levels = tuple(label_counts(variable.schema) for variable in variables)
-            inputs = samples, exponential_draws(key, len(points)), key
-            return cell_by_cell(lambda i: _test(*i, levels=levels, count=count), inputs).delivered()
+            test = functools.partial(_test_any if hidden else _test, levels=levels, count=count)
+            inputs = samples, exponential_draws(key, samples[2].n), key
+            return cell_by_cell(lambda inputs: test(*inputs), inputs).delivered()
     pair = kernel[:2] if isinstance(kernel, tuple) else kernel
     return hsic_test(x, y, kernel=pair, permutations=permutations, key=key)
+
+
+def _is_constant(z: Data, kernel: Kernel) -> bool:
+    """Say whether concrete rows are all one finite row."""
+    with jax.ensure_compile_time_eval():
+        table = kernel._read("z", z)
+        columns = table.numbers, *table.labels.values()
+        return all((c == c[0]).all() for c in columns) and np.isfinite(np.asarray(columns[0][0])).all()
 
 
 def label_counts(schema: Schema) -> Levels:
@@ -112,6 +125,23 @@ def _test(
 ) -> TestResult:
     x, y = sides(samples, draws, levels=levels)
     return compare(x, y, samples[2], draws, key, count=count)
+
+
+def _test_any(
+    samples: list[Sample], draws: Array, key: Array | None, *, levels: Any, count: int | None
+) -> TestResult:
+    """Test given a z whose values are hidden, and may be constant."""
+    (*pair, z), kernels = samples, tuple(sample.kernel for sample in samples)
+
+    def conditional() -> TestResult:
+        result = _test(samples, draws, key, levels=levels, count=count)
+        return result.replace(null=result.null.padded(MOST_WEIGHTS))
+
+    def unconditional() -> TestResult:
+        result = paired_test(pair, [{"rank": HIDDEN_RANK}] * 2, count, None, None, key)
+        return result.replace(kernel=kernels)
+
+    return lax.cond((z.points == z.points[0]).all() & (z.status == 0), unconditional, conditional)
 
 
 @compiled
