@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from jkm.base.status import JKMError
+from jkm.base.status import ENABLE_FLOAT64, JKMError
 from jkm.base.tracing import is_traced
 
 # A number or an array of them: Python, NumPy, JAX or pandas.
@@ -33,16 +33,34 @@ def as_count(name: str, value: object, most: int | None = None, least: int = 1) 
 def as_numbers(name: str, value: Numeric, dtype: DTypeLike, ndims: tuple[int, ...] = (0,)) -> Array:
     """Return `value` in `dtype`. Concrete values are copied, and stay on the host under `jit`."""
     array: Any
+    if np.ma.is_masked(value):
+        raise JKMError(f"`{name}` has masked values. Fill them in.")
     try:
-        array = jnp.array(value, dtype) if is_traced(value) else np.array(value, dtype)
+        given = jnp.array(value) if is_traced(value) else np.asarray(value)
+        if given.dtype.kind in "cmM":
+            raise TypeError(f"its dtype is {given.dtype}")
+        with np.errstate(over="ignore"):
+            array = given.astype(dtype)
     except (TypeError, ValueError) as error:
         raise JKMError(f"`{name}` is not numeric ({error}). Pass real numbers.") from None
+    if isinstance(given, np.ndarray) and given.dtype.kind == "f" and given.ndim == 0:
+        _require_in_range(name, float(given), dtype)
     if array.ndim not in ndims:
         kinds = " or ".join(("a scalar", "a vector", "a matrix")[ndim] for ndim in ndims)
         raise JKMError(f"`{name}` has shape {array.shape}. Pass {kinds}.")
     if array.size == 0:
         raise JKMError(f"`{name}` is empty. Pass at least one value.")
     return array
+
+
+def _require_in_range(name: str, value: float, dtype: DTypeLike) -> None:
+    """Refuse a number that the cast would turn into zero or infinity, which mean other things."""
+    limits = jnp.finfo(dtype)
+    if 0 < abs(value) < float(limits.tiny) or float(limits.max) < abs(value) < np.inf:
+        raise JKMError(
+            f"`{name}` is {value}, which is beyond the range of {np.dtype(dtype)}. Rescale the "
+            f"problem, or, in float32, {ENABLE_FLOAT64}."
+        )
 
 
 def per_variable(name: str, value: Any, count: int, default: Any = None) -> tuple[Any, ...]:

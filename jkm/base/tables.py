@@ -1,5 +1,6 @@
 """Conversion of data as people bring it into a matrix with one row a sample."""
 
+import collections
 import dataclasses
 import numbers
 from collections.abc import Callable, Hashable, Sequence
@@ -11,12 +12,16 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
+from jkm.base.cells import numbers_in, require_distinct, require_present
 from jkm.base.precision import common_dtype, default_tol, float_dtype
 from jkm.base.status import ENABLE_FLOAT64, JKMError
 from jkm.base.tracing import is_traced
 
 # A NumPy or JAX array, a list, or a pandas Series or DataFrame.
 Data: TypeAlias = Any
+# A column whose range is at most this share of its size is a constant with float64's rounding on
+# it, as a total of proportions is.
+CONSTANT_RANGE = 8 * float(np.finfo(np.float64).eps)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +47,7 @@ class Schema:
         if isinstance(column, numbers.Integral) and -self.width <= int(column) < self.width:
             return int(column) % self.width
         if self.names is not None and column in self.names:
+            _require_unique(self.names, [column])
             return self.names.index(column)
         names = "" if self.names is None else f", or a name from {list(self.names)}"
         raise JKMError(f"There is no column {column!r}. Pass a position below {self.width}{names}.")
@@ -54,6 +60,12 @@ class Schema:
             None if self.names is None else tuple(self.names[p] for p in positions),
             tuple((i, levels[p]) for i, p in enumerate(positions) if p in levels),
         )
+
+
+def _require_unique(names: tuple[Hashable, ...], wanted: Sequence[Hashable]) -> None:
+    counts = collections.Counter(names)
+    if repeated := [name for name in wanted if counts[name] > 1]:
+        raise JKMError(f"The columns repeat the name {repeated[0]!r}. Give each its own.")
 
 
 class Table(NamedTuple):
@@ -107,7 +119,7 @@ def _is_categorical(data: Data) -> bool:
 
 
 def _require_real(name: str, dtype: np.dtype) -> None:
-    if dtype.kind in "cmM":
+    if dtype.kind in "cmM" or getattr(dtype, "names", None):
         raise JKMError(f"`{name}` has dtype {dtype}. Convert it to real numbers.")
 
 
@@ -137,30 +149,53 @@ def _from_columns(
     for position, column in enumerate(columns):
         if column.dtype != object:
             continue
-        values = column.tolist()
-        if not all(isinstance(value, Hashable) for value in values):
-            raise JKMError(f"`{name}` has nested cells. Pass one number or label in each.")
-        distinct = set(values)
-        if not categorical[position] and all(isinstance(v, numbers.Real) for v in distinct):
-            columns[position] = np.array(values)
-        elif any(value is None or (value == value) is False for value in distinct):
-            raise JKMError(f"`{name}` has missing values (None or NaN). Drop or impute those rows.")
-        else:
+        if (parsed := numbers_in(name, column, categorical[position])) is None:
             labels[position] = column
-            columns[position] = np.zeros(len(column), np.int8)
-    return Table(name, np.stack(columns, axis=1), labels, names, is_vector)
+        columns[position] = np.zeros(len(column), np.int8) if parsed is None else parsed
+    matrix = np.stack(columns, axis=1)
+    for column in columns:
+        if column.dtype.kind in "iu" and matrix.dtype.kind == "f":
+            require_distinct(name, column)
+    return Table(name, matrix, labels, names, is_vector)
+
+
+def read_pair(x: Data, y: Data) -> Table:
+    """Read two points as the rows of one table. Rows of a DataFrame are lined up by name."""
+    if any(isinstance(point, Array) or is_traced(point) for point in (x, y)):
+        x, y = (p if isinstance(p, str) else jnp.asarray(p) for p in (x, y))
+    shapes = [np.shape(point) or (1,) for point in (x, y)]
+    if len(shapes[0]) != 1 or shapes[0] != shapes[1]:
+        raise JKMError(
+            f"`x` and `y` have shapes {shapes[0]} and {shapes[1]}. Pass two points of shape (d,), "
+            "or use `jkm.gram(kernel, x, y)` for rows."
+        )
+    if isinstance(x, Array) and isinstance(y, Array):
+        return read_table("x", jnp.stack([x.ravel(), y.ravel()]))
+    named = hasattr(x, "iloc") and hasattr(y, "iloc") and set(x.index) == set(y.index)
+    first, second = (
+        read_table(name, point.to_frame().T if named else [point])
+        for name, point in (("x", x), ("y", y))
+    )
+    return pool(first, conform(second, first.schema))
 
 
 def keep_exact(table: Table, positions: set[int]) -> Table:
     """Recode as labels those of the given columns whose values float32 would merge."""
     if isinstance(table.numbers, Array):
         return table
-    labels = dict(table.labels)
+    labels, dtype = dict(table.labels), float_dtype(table.numbers.dtype)
     for position in positions - labels.keys():
         column = table.numbers[:, position]
-        if np.isfinite(column).all() and np.abs(column.astype(float)).max() > 2**24:
+        if np.isfinite(column).all() and (
+            np.abs(column.astype(float)).max() > 2**24 or _merges(column, dtype)
+        ):
             labels[position] = column
     return table._replace(labels=labels)
+
+
+def _merges(column: np.ndarray, dtype: np.dtype) -> bool:
+    cast = column.astype(dtype)
+    return bool((cast != column).any()) and len(np.unique(cast)) < len(np.unique(column))
 
 
 def natural_dtype(table: Table, discrete: bool) -> np.dtype:
@@ -182,11 +217,17 @@ def encode(table: Table, schema: Schema, dtype: DTypeLike) -> Array:
             f"`{table.name}` is traced, but the fit had labels. Fit on integer codes with a "
             "`Delta` kernel, or pass the labels from outside the transformation."
         )
-    with np.errstate(over="ignore"):  # An overflow is reported as an infinite value.
-        matrix: Any = np.array(table.numbers, dtype, order="C")
+    source = np.asarray(table.numbers)
+    if source.dtype.kind in "iu" and jnp.issubdtype(dtype, jnp.integer):
+        # A new label or index that wrapped around could pass for a fitted one.
+        source = source.clip(jnp.iinfo(dtype).min, jnp.iinfo(dtype).max)
+    # An overflow is reported as an infinite value, and NaN among labels as a missing one.
+    with np.errstate(over="ignore", invalid="ignore"):
+        matrix: Any = np.array(source, dtype, order="C")
     for position, levels in schema.levels:
         codes = {level: code for code, level in enumerate(levels)}
         column = table.labels.get(position, table.numbers[:, position]).tolist()
+        require_present(table.name, set(column))
         matrix[:, position] = [codes.setdefault(label, len(codes)) for label in column]
     return matrix
 
@@ -197,9 +238,14 @@ def require_faithful(table: Table, matrix: Array) -> None:
     if isinstance(source, Array) or source.dtype == matrix.dtype or source.dtype.itemsize < 4:
         return
     with np.errstate(all="ignore"):
-        error = np.sqrt(np.mean((source - np.asarray(matrix, float)) ** 2, axis=0))
-        spread = (source - source[0].astype(float)).std(axis=0)
-        lost = (error > default_tol(matrix.dtype) * spread) & (spread > 0)
+        # Back in the source's dtype, since large integers do not survive a float subtraction.
+        cast = np.asarray(matrix).astype(source.dtype)
+        moved = (np.maximum(source, cast) - np.minimum(source, cast)).astype(float)
+        error = np.sqrt(np.mean(moved**2, axis=0))
+        least = source.min(axis=0)
+        above = (source - least).astype(float)
+        noise = CONSTANT_RANGE * np.abs(least) if source.dtype.kind == "f" else 0
+        lost = (error > default_tol(matrix.dtype) * above.std(axis=0)) & (above.max(axis=0) > noise)
     for position in sorted(set(np.flatnonzero(lost).tolist()) - table.labels.keys()):
         column = position if table.names is None else table.names[position]
         raise JKMError(
@@ -234,6 +280,8 @@ def conform(table: Table, schema: Schema) -> Table:
     if names is not None and table.names is not None and table.names != names:
         if missing := [column for column in names if column not in table.names]:
             raise JKMError(f"`{name}` lacks the columns {missing}. Pass the columns {list(names)}.")
+        _require_unique(names, names)
+        _require_unique(table.names, names)
         order = [table.names.index(column) for column in names]
         labels = {i: table.labels[p] for i, p in enumerate(order) if p in table.labels}
         table = table._replace(numbers=table.numbers[:, order], labels=labels, names=names)

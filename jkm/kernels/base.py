@@ -11,9 +11,9 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jkm.base.arguments import Numeric, as_numbers
-from jkm.base.precision import common_dtype, compiled, precise
+from jkm.base.precision import common_dtype, compiled, default_tol, epsilon
 from jkm.base.records import Record, static
-from jkm.base.status import JKMError, Status, all_finite, deliver, first, unless
+from jkm.base.status import JKMError, Status, all_finite, deliver, first, seal, unless
 from jkm.base.tables import (
     Data,
     Schema,
@@ -21,9 +21,11 @@ from jkm.base.tables import (
     encode,
     keep_exact,
     natural_dtype,
+    read_pair,
     read_table,
     require_faithful,
 )
+from jkm.base.tracing import is_traced
 from jkm.linalg.definite import is_semidefinite
 from jkm.structures.bags import Counter, read_bags
 
@@ -104,6 +106,10 @@ class Kernel(Record):
         """Return the columns that are read as labels or indices, and so must not be rounded."""
         return set()
 
+    def _measured_columns(self, schema: Schema) -> set[int]:
+        """Return the columns that are read as numbers, and so must not be replaced by codes."""
+        return set(range(schema.width)) - self._exact_columns(schema)
+
     def _dtypes(self) -> list[DTypeLike]:
         """Return the dtypes of the data that the kernel itself holds."""
         return []
@@ -139,18 +145,41 @@ def _as_leaf(leaf: Any, dtype: DTypeLike) -> Array:
 
 def inspect_table(kernel: Kernel, table: Table) -> tuple[Table, DTypeLike]:
     """Return the table with the labels that `kernel` sees in it, and the dtype that it asks for."""
-    exact = kernel._exact_columns(table.schema)
+    schema = table.schema
+    exact = kernel._exact_columns(schema) - kernel._measured_columns(schema)
     table = keep_exact(table, exact)
     return table, natural_dtype(table, len(exact | table.labels.keys()) == table.numbers.shape[1])
 
 
 def bind(kernel: Kernel, table: Table, dtype: DTypeLike) -> tuple[Kernel, Array, Schema]:
     """Convert a kernel and its table to `dtype`. Labels and indices stay integers."""
+    table, _ = inspect_table(kernel, table)
+    kernel, points, schema = _convert(kernel, table, dtype)
+    require_faithful(table, points)
+    return kernel, points, schema
+
+
+def _convert(kernel: Kernel, table: Table, dtype: DTypeLike) -> tuple[Kernel, Array, Schema]:
     table, natural = inspect_table(kernel, table)
     schema = table.schema
     points = encode(table, schema, dtype if jnp.issubdtype(natural, jnp.floating) else natural)
-    require_faithful(table, points)
     return kernel._bind(schema, dtype), points, schema
+
+
+@compiled
+def _between(kernel: Kernel, points: Array) -> tuple[Array, Array, Array]:
+    """Return k of two rows, its status, and whether it survives one rounding of the second."""
+    x, y = points[:1], points[1:]
+    value, steady = kernel.block(x, y)[0, 0], jnp.asarray(False)
+    if jnp.issubdtype(y.dtype, jnp.floating):
+        nudged = kernel.block(x, y * (1 + epsilon(y.dtype)))[0, 0]
+        steady = jnp.abs(nudged - value) <= default_tol(y.dtype) * kernel.diagonal(x)[0].real
+    status = first(
+        unless(all_finite(x), Status.NONFINITE_X),
+        unless(all_finite(y), Status.NONFINITE_Y),
+        kernel._status(points),
+    )
+    return *seal(value, status, (kernel, points)), steady
 
 
 @compiled
@@ -162,17 +191,16 @@ def _resolve(kernel: Kernel, x: Array) -> tuple[Kernel, Array]:
 class BlockKernel(Kernel):
     """A kernel that is defined by its blocks, and known to be positive semidefinite."""
 
-    @precise
-    def __call__(self, x: Array, y: Array) -> Array:
-        """Return k(x, y) for two points of shape (d,)."""
-        u, v = jnp.atleast_1d(jnp.asarray(x)), jnp.atleast_1d(jnp.asarray(y))
-        if u.ndim != 1 or u.shape != v.shape:
-            raise JKMError(
-                f"`x` and `y` have shapes {u.shape} and {v.shape}. Pass two points of shape (d,), "
-                "or use `jkm.gram(kernel, x, y)` for rows."
-            )
-        kernel, points, _ = bind(self, read_table("x", jnp.stack([u, v])), common_dtype([u.dtype]))
-        return kernel.block(points[:1], points[1:])[0, 0]
+    def __call__(self, x: Data, y: Data) -> Array:
+        """Return k(x, y) for two points of shape (d,), which may hold labels."""
+        table, dtype = inspect_table(self, read_pair(x, y))
+        dtype = common_dtype([dtype, *self._dtypes()])
+        kernel, points, _ = _convert(self, table, dtype)
+        value, status, steady = _between(kernel, points)
+        # Two close points may lose their difference, if it is too small to matter to the kernel.
+        if is_traced(steady) or not steady:
+            require_faithful(table, points)
+        return deliver(value, status)
 
     def _status(self, x: Array) -> Array:
         valid = all_finite(self)
@@ -196,6 +224,9 @@ class Constant(BlockKernel):
     def features(self, x: Array) -> Array:
         return jnp.full((len(x), 1), jnp.sqrt(self.value))
 
+    def _measured_columns(self, schema: Schema) -> set[int]:
+        return set()
+
 
 class _Pair(BlockKernel):
     left: Kernel
@@ -212,6 +243,9 @@ class _Pair(BlockKernel):
 
     def _exact_columns(self, schema: Schema) -> set[int]:
         return self.left._exact_columns(schema) | self.right._exact_columns(schema)
+
+    def _measured_columns(self, schema: Schema) -> set[int]:
+        return self.left._measured_columns(schema) | self.right._measured_columns(schema)
 
     def _dtypes(self) -> list[DTypeLike]:
         return self.left._dtypes() + self.right._dtypes()
@@ -289,6 +323,10 @@ class Restricted(BlockKernel):
     def _exact_columns(self, schema: Schema) -> set[int]:
         positions = self._positions(schema)
         return {positions[i] for i in self.kernel._exact_columns(schema.select(positions))}
+
+    def _measured_columns(self, schema: Schema) -> set[int]:
+        positions = self._positions(schema)
+        return {positions[i] for i in self.kernel._measured_columns(schema.select(positions))}
 
     def _dtypes(self) -> list[DTypeLike]:
         return self.kernel._dtypes()

@@ -37,6 +37,9 @@ class Hamming(_LabelKernel):
     def block(self, x: Array, y: Array) -> Array:
         return jnp.exp(-_mismatches(x, y) / self.bandwidth)
 
+    def _status(self, x: Array) -> Array:
+        return unless(all_finite(self) & (self.bandwidth > 0), Status.BAD_KERNEL)
+
 
 class Precomputed(_LabelKernel):
     """`matrix[i, j]`. The data are row indices, so include future rows in the matrix.
