@@ -5,6 +5,7 @@ import numpy as np
 from jax import Array, lax
 
 from jkm.base.precision import epsilon
+from jkm.base.tables import CONSTANT_RANGE
 from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.kernels.distances import of_squared_distances
 from jkm.linalg.direct import unbatched
@@ -15,13 +16,16 @@ from jkm.linalg.median import middle_positions
 MEDIAN_ROWS = 512
 # The bandwidth of a constant column: so wide that the column never counts, yet finite.
 IGNORED = 1e15
+# Values within this many roundings of each other count as equal.
+TIE = 6
 
 
 def standardize(x: Array) -> tuple[Array, Array, Array]:
     """Return the standardised columns, their means and their deviations. Constants give zeros."""
     # Subtracting a row makes constant columns exactly zero, and dividing keeps squares in range.
     origin = lax.stop_gradient(x[0])
-    reach = lax.stop_gradient(jnp.abs(x - origin).max(axis=0))
+    reach = lax.stop_gradient(x.max(axis=0) - x.min(axis=0))
+    reach = jnp.where(reach <= CONSTANT_RANGE * jnp.abs(origin), 0, reach)
     unit = safe_divide(x - origin, reach)
     mean = unit.mean(axis=0)
     deviation = safe_sqrt(jnp.square(unit - mean).mean(axis=0))
@@ -41,29 +45,28 @@ def spread_rows(x: Array, order: Array, most: int) -> Array:
 
 
 @unbatched
-def _middle_pairs(rows: Array, inverse: Array) -> tuple[Array, Array]:
-    squares = of_squared_distances(rows, rows, inverse)
-    # The compiler may round two copies of one row differently.
-    distinct = squares > (64 * epsilon(rows.dtype)) ** 2
+def _middle_pairs(rows: Array, inverse: Array, noise: Array) -> tuple[Array, Array]:
+    """Return the two middle pairs among those whose squared distance exceeds their `noise`."""
+    # In units of a typical distance, far rows are seen to be far, and get exact differences.
+    some = jnp.square((rows - jnp.roll(rows, 1, axis=0)) * inverse).sum(axis=1)
+    counted = some > noise + jnp.roll(noise, 1)
+    typical = jnp.exp(jnp.log(jnp.where(counted, some, 1)).sum() / jnp.maximum(counted.sum(), 1))
+    typical = typical.astype(rows.dtype)
+    squares = of_squared_distances(rows, rows, inverse * lax.rsqrt(typical))
+    distinct = squares * typical > noise[:, None] + noise
     return jnp.divmod(middle_positions(jnp.where(distinct, squares, 0)), len(rows))
-
-
-def median_distance(x: Array, order: Array) -> Array:
-    """Return the median Euclidean distance between distinct rows, or zero if there are none."""
-    x = spread_rows(x, order, MEDIAN_ROWS)
-    rows = lax.stop_gradient(x)
-    # In units of the root mean square length, no distance is large enough to cancel badly.
-    inverse = safe_divide(1.0, safe_sqrt(jnp.square(rows).sum(axis=1).mean()))
-    i, j = _middle_pairs(rows, inverse)
-    return safe_divide(safe_sqrt(jnp.square((x[i] - x[j]) * inverse).sum(axis=1)).mean(), inverse)
 
 
 def default_bandwidth(x: Array, per_column: bool) -> Array:
     """Return one bandwidth for each column, or a single one for the unstandardised rows."""
     standardized, _, deviation = standardize(x)
-    order = ordering(standardized)
-    if per_column:
-        bandwidth = deviation * median_distance(standardized, order)
-    else:
-        bandwidth = median_distance(standardized * deviation, order)
+    # Differences come from the raw rows, since centring beside an outlier rounds the others.
+    x = spread_rows(x, ordering(standardized), MEDIAN_ROWS)
+    unit = deviation if per_column else lax.stop_gradient(deviation.max())
+    inverse = safe_divide(1.0, unit) * (deviation > 0)
+    rows, fixed, spread = lax.stop_gradient((x, inverse, deviation * inverse))
+    # Rows are ties if they differ by no more than their own rounding, and little beside the spread.
+    sizes = jnp.minimum(jnp.square(rows * fixed).sum(axis=1), 2 * TIE**2 * jnp.square(spread).sum())
+    i, j = _middle_pairs(rows, fixed, (TIE * epsilon(x.dtype)) ** 2 * sizes)
+    bandwidth = unit * safe_sqrt(jnp.square((x[i] - x[j]) * inverse).sum(axis=1)).mean()
     return jnp.where(bandwidth == 0, IGNORED, bandwidth)
