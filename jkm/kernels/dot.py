@@ -69,7 +69,7 @@ class Polynomial(NumericKernel):
             math.prod(map(math.factorial, collections.Counter(m).values())) for m in monomials
         ]
         weights = np.sqrt(math.factorial(self.degree) / np.array(repeats, float)).astype(x.dtype)
-        extended = jnp.pad(x, [(0, 0), (0, 1)], constant_values=jnp.sqrt(self.offset))
+        extended = jnp.hstack([x, jnp.full((len(x), 1), jnp.sqrt(self.offset), x.dtype)])
         return math.prod((extended[:, factor] for factor in np.array(monomials).T), start=weights)
 
     def _bind(self, schema: Schema, dtype: DTypeLike) -> Kernel:

@@ -65,7 +65,8 @@ def tune(
     free = {i: leaf.astype(float_dtype(leaf.dtype)) for i, leaf in free.items()}
 
     def scaled(logs: dict[int, Array]) -> Any:
-        moved = {i: leaf * jnp.exp(logs[i]) for i, leaf in free.items()}
+        # The slope at a zero may be infinite, and must not reach the search.
+        moved = {i: jnp.where(leaf == 0, 0, leaf * jnp.exp(logs[i])) for i, leaf in free.items()}
         return jax.tree.unflatten(structure, [moved.get(i, leaf) for i, leaf in enumerate(leaves)])
 
     @jax.jit
