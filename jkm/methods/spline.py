@@ -41,7 +41,8 @@ class SplineResult(Result):
     """A fitted natural cubic spline.
 
     Attributes:
-        reg: The `reg` that was given or chosen.
+        reg: The `reg` that was given or chosen. A chosen one rounds to zero or infinity if the
+            dtype cannot hold the cube of x's unit, which does not affect the curve.
         dof: The trace of the map from `y` to the fitted values: 2 for a line, and the number of
             distinct x for interpolation.
     """
@@ -111,8 +112,9 @@ def _fit(x: Array, y: Array, weights: Array, reg: Array | None) -> SplineResult:
     if reg is None:
         chosen = _choose_stiffness(*lax.stop_gradient((gaps, y, weights)), least, most)
         reg = lax.stop_gradient(chosen / weights.sum() * unit * unit * unit)
-        status = first(status, unless(reg > 0, Status.OVERFLOW))
-    stiffness = ratio(ratio(ratio(reg, unit), unit), unit) * weights.sum()
+        stiffness = chosen * (weights.sum() / lax.stop_gradient(weights.sum()))
+    else:
+        stiffness = ratio(ratio(ratio(reg, unit), unit), unit) * weights.sum()
     # Beyond these ends the curve is the interpolant, or the line, to rounding.
     eps = epsilon(y.dtype)
     stiffness = jnp.minimum(stiffness + eps * least, jnp.minimum(most / eps, _largest(y)))
@@ -121,7 +123,9 @@ def _fit(x: Array, y: Array, weights: Array, reg: Array | None) -> SplineResult:
     dof = leave_one_out(left, right, y, weights)[1].sum()
     sides = jnp.stack([jnp.stack(side.observe(y, weights)) for side in (left, right)])
     curve = Curve(x, sides, stiffness, unit, mean, height)
-    return SplineResult(status, reg, dof, curve).sealed(inputs)
+    # An automatic `reg` may be beyond the dtype's range, and the curve does not depend on it.
+    fit = SplineResult(status, stiffness, dof, curve).sealed(inputs)
+    return fit.replace(reg=jnp.where(fit.status == 0, reg, fit.reg))
 
 
 def _largest(like: Array) -> float:
