@@ -28,7 +28,7 @@ from jkm.linalg.direct import (
 from jkm.linalg.eigen import top_of_matrix
 from jkm.linalg.stiefel import random_axes
 from jkm.methods.results import Result, orientation
-from jkm.methods.subspace import columns_of, project
+from jkm.methods.subspace import Columns, columns_of, project
 
 if TYPE_CHECKING:
     import optax
@@ -118,8 +118,9 @@ def kica(
 
     Args:
         x: The mixtures, (n, d).
-        n_components: The number k of sources, by default d. With fewer, the leading principal
-            components of the standardised columns are unmixed.
+        n_components: The number k of sources. The default is the number of linearly independent
+            columns, or d under a transformation. With fewer, the leading principal components of
+            the standardised columns are unmixed.
         contrast: `"kgv"`, the kernel generalised variance; `"kcca"`, the first kernel canonical
             correlation; or `"hsic"`, summed over pairs.
         bandwidth: That of the Gaussian kernel on each source of unit variance.
@@ -142,8 +143,16 @@ def kica(
         as_numbers("bandwidth", bandwidth, points.dtype),
         as_numbers("reg", reg, points.dtype),
     )
+    if is_traced(inputs):
+        inputs = undifferentiable(inputs, "the search of `kica`")
+    columns, whitener, rank = _whiten(inputs[0])
+    if n_components is None and not is_traced(rank):
+        count = int(rank) or d
     fit = _kica(
-        *(undifferentiable(inputs, "the search of `kica`") if is_traced(inputs) else inputs),
+        columns,
+        whitener,
+        rank,
+        *inputs[1:],
         key,
         count=count,
         contrast=contrast,
@@ -207,8 +216,22 @@ def _turn_pairs(white: Array, rotation: Array, dependence: Callable[[Array], Arr
 
 
 @compiled
+def _whiten(x: Array) -> tuple[Columns, Array, Array]:
+    """Return the standardised columns, their whitener, and how many of its columns are signal."""
+    columns = columns_of(x, standardized=True)
+    singular, axes = right_singular(columns.z)
+    eps, root = epsilon(x.dtype), len(x) ** 0.5
+    # A column far from its origin has rounding errors that are large beside its spread.
+    offsets = jnp.abs(axes) @ jnp.abs(columns.mean * columns.inverse)
+    signal = singular > eps**0.75 * singular[0] + 2 * eps * root * offsets
+    return columns, axes.T * (root / singular), jnp.cumprod(signal).sum()
+
+
+@compiled
 def _kica(
-    x: Array,
+    columns: Columns,
+    whitener: Array,
+    rank: Array,
     bandwidth: Array,
     reg: Array,
     key: Array | None,
@@ -219,19 +242,15 @@ def _kica(
     steps: int,
     restarts: int,
 ) -> KICAResult:
-    z, mean, inverse, status = columns_of(x, standardized=True)
-    n = len(z)
-    singular, axes = right_singular(z)
-    whitener = axes[:count].T * (n**0.5 / singular[:count])
+    z, mean, inverse, status = columns
+    n, whitener = len(z), whitener[:, :count]
     whitener *= orientation(z @ whitener, z)
     white = z @ whitener
     status = first(
         status,
         unless((bandwidth > 0) & jnp.isfinite(bandwidth), Status.BAD_KERNEL),
         unless((reg >= 0) & jnp.isfinite(reg), Status.BAD_REG),
-        unless(
-            singular[count - 1] > epsilon(x.dtype) ** 0.75 * singular[0], Status.DEPENDENT_COLUMNS
-        ),
+        unless(count <= rank, Status.DEPENDENT_COLUMNS),
     )
 
     def run(rows: Array, start: Array, final: Array) -> Descent:
@@ -239,7 +258,7 @@ def _kica(
 
         def objective(rotation: Array) -> Array:
             return jnp.log(
-                _dependence(rows @ rotation, width, reg, contrast) + epsilon(x.dtype) ** 2
+                _dependence(rows @ rotation, width, reg, contrast) + epsilon(z.dtype) ** 2
             )
 
         tolerance = jnp.where(final, TOLERANCES[1], TOLERANCES[0])
@@ -248,7 +267,7 @@ def _kica(
     some = spread_rows(white, ordering(z), COMPARED_ROWS)
     starts = _fixed_points(some)
     if restarts:
-        starts = jnp.concatenate([starts, random_axes(key, restarts, count, count, x.dtype)])
+        starts = jnp.concatenate([starts, random_axes(key, restarts, count, count, z.dtype)])
 
     def stage(start: Array, final: Array) -> Descent:
         def turned() -> Array:
@@ -269,4 +288,5 @@ def _kica(
     unmixing = (inverse[:, None] * (whitener @ best.params)[:, order] * signs).T
     mixing = safe_divide(loadings[:, order] * signs, inverse[:, None])
     outcome = jnp.exp(best.value), jnp.exp(best.history), best.converged
-    return KICAResult(status, mean, unmixing, mixing, *outcome, Gaussian(bandwidth), reg).sealed(())
+    kernel = Gaussian(bandwidth, jnp.ones_like(bandwidth))
+    return KICAResult(status, mean, unmixing, mixing, *outcome, kernel, reg).sealed(())
