@@ -30,10 +30,11 @@ def delta(x, y):
 
 
 def median_bandwidth(x, per_column=True):
+    """A constant column gets an infinite bandwidth."""
     x = np.asarray(x, float).reshape(len(x), -1)
-    scale = x.std(axis=0) if per_column else 1.0
+    scale = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf) if per_column else 1.0
     distances = np.linalg.norm(_differences(x, x, scale), axis=2)
-    return scale * np.median(distances[distances > 0])
+    return scale * (np.median(distances[distances > 0]) if distances.any() else np.inf)
 
 
 def center(k):
@@ -83,6 +84,20 @@ def loo_and_gcv(k, y, reg):
     hat = smoother(k, reg) + 1 / len(k)
     residuals, free = (y - hat @ y).T, 1 - np.diag(hat)
     return np.mean((residuals / free) ** 2), np.mean(residuals**2) / free.mean() ** 2
+
+
+def spline(x, y, reg, new):
+    """Solve for `Σ aᵢ|t - xᵢ|³/12` plus a line, with ties merged and x scaled to unit range."""
+    knots, index, counts = np.unique(x, return_inverse=True, return_counts=True)
+    middle, span = np.median(knots), np.ptp(knots)
+    u, v = (knots - middle) / span, (new - middle) / span
+
+    def basis(t):
+        return np.column_stack([np.abs(t[:, None] - u) ** 3 / 12, np.ones_like(t), t])
+
+    rows = basis(u) + np.eye(len(u), len(u) + 2) * (len(x) * reg / span**3 / counts)[:, None]
+    system = np.vstack([rows, np.pad(rows[:, -2:].T, [(0, 0), (0, 2)])])
+    return basis(v) @ np.linalg.solve(system, np.r_[np.bincount(index, y) / counts, 0, 0])
 
 
 def nystrom(k_xz, k_zz, k_yz):
@@ -148,9 +163,15 @@ def conditional_trace(kx, ky, reg):
     return reg * np.trace(np.linalg.solve(center(kx) + n * reg * np.eye(n), center(ky)))
 
 
+def conditional_norm(kx, ky, reg):
+    product = (center(ky) - smoother(kx, reg) @ center(ky)) / len(kx)
+    return np.sqrt((product * product.T).sum())
+
+
 def gkdr_matrix(x, ky, bandwidth, reg):
     n, k = len(x), gaussian(x, x, bandwidth)
     inverse = np.linalg.inv(k + n * reg * np.eye(n))
     middle = inverse @ center(ky) @ inverse
-    gradients = (k[:, i, None] * (x - x[i]) / bandwidth**2 for i in range(n))
-    return sum(g.T @ middle @ g for g in gradients)
+    # Column i of the a-th matrix holds the derivatives of k(xⱼ, ·) along a, at xᵢ.
+    gradients = k * np.moveaxis(_differences(x, x, bandwidth**2), 2, 0)
+    return np.tensordot(gradients, middle @ gradients, [(1, 2), (1, 2)])
