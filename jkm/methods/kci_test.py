@@ -92,7 +92,9 @@ def _is_constant(z: Data, kernel: Kernel) -> bool:
     with jax.ensure_compile_time_eval():
         table = kernel._read("z", z)
         columns = table.numbers, *table.labels.values()
-        return all((c == c[0]).all() for c in columns) and np.isfinite(np.asarray(columns[0][0])).all()
+        return (
+            all((c == c[0]).all() for c in columns) and np.isfinite(np.asarray(columns[0][0])).all()
+        )
 
 
 def label_counts(schema: Schema) -> Levels:
