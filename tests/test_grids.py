@@ -57,3 +57,19 @@ def test_tune_works_under_vmap(optimizer, dtype):
 def test_tune_cannot_be_differentiated():
     with pytest.raises(TypeError, match="cannot differentiate the search"):
         jax.jvp(lambda c: jkm.tune(lambda p: p + c / p, 1.0).params, (4.0,), (1.0,))
+
+
+def test_tune_takes_a_loss_of_another_dtype_than_its_parameters():
+    tuned = jkm.tune(lambda p: (p + 4 / p).astype(np.float32), np.float64(1))
+    assert_close(tuned.params, 2.0, 1e-2)
+
+
+def test_a_test_takes_a_kernel_that_closes_over_a_swept_value():
+    def pvalue(width):
+        def kernel(a, b):
+            return jnp.exp(-jnp.square(a - b).sum() / (2 * width**2))
+
+        return jkm.hsic_test(X, Y, kernel=kernel).statistic
+
+    expected = [ref.hsic(ref.gaussian(X, X, w), ref.gaussian(Y, Y, w)) for w in (1, 2)]
+    assert_close(jkm.sweep(pvalue, {"width": [1.0, 2.0]}), expected)

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
+from jkm.base.sharding import shard_count
 from jkm.base.status import ENABLE_FLOAT64, JKMError
 from jkm.base.tracing import is_traced
 
@@ -36,7 +37,8 @@ def as_numbers(name: str, value: Numeric, dtype: DTypeLike, ndims: tuple[int, ..
     if np.ma.is_masked(value):
         raise JKMError(f"`{name}` has masked values. Fill them in.")
     try:
-        given = jnp.array(value) if is_traced(value) else np.asarray(value)
+        sharded = isinstance(value, Array) and value.ndim and shard_count(value) > 1
+        given = jnp.array(value) if sharded or is_traced(value) else np.asarray(value)
         if given.dtype.kind in "cmM":
             raise TypeError(f"its dtype is {given.dtype}")
         with np.errstate(over="ignore"):

@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 from jkm.base.records import static
 from jkm.base.status import JKMError
 from jkm.base.tables import Schema
+from jkm.base.tracing import is_traced
 from jkm.kernels.base import Kernel
 
 KernelLike: TypeAlias = Kernel | Callable[[Array, Array], Array]
@@ -35,10 +36,19 @@ class Custom(Kernel):
         return self.function(x, y, *self.params)
 
     def _bind(self, schema: Schema, dtype: DTypeLike) -> Kernel:
-        # Values that the function closes over must be leaves for derivative rules to see them.
-        point = jnp.zeros(schema.width, dtype)
-        function, closed = jax.closure_convert(lambda x, y: self(x, y), point, point)
-        return Kernel._bind(Custom(function, tuple(closed)) if closed else self, schema, dtype)
+        # Traced values that the function closes over must be leaves, for rules to see them.
+        bound: Any = Kernel._bind(self, schema, dtype)
+        point, (params, structure) = jnp.zeros(schema.width, dtype), jax.tree.flatten(bound.params)
+        traced = jax.make_jaxpr(
+            lambda x, y, params: self.function(x, y, *jax.tree.unflatten(structure, params))
+        )(point, point, params)
+        if not is_traced(traced.consts):
+            return bound
+
+        def opened(x: Array, y: Array, closed: list[Array], params: list[Array]) -> Array:
+            return jax.core.eval_jaxpr(traced.jaxpr, closed, x, y, *params)[0]
+
+        return Custom(opened, (list(traced.consts), params))
 
 
 def as_kernel(kernel: object) -> Kernel:

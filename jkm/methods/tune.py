@@ -66,7 +66,10 @@ def tune(
 
     def scaled(logs: dict[int, Array]) -> Any:
         # The slope at a zero may be infinite, and must not reach the search.
-        moved = {i: jnp.where(leaf == 0, 0, leaf * jnp.exp(logs[i])) for i, leaf in free.items()}
+        moved = {
+            i: jnp.where(leaf == 0, 0, leaf * jnp.exp(logs[i]).astype(leaf.dtype))
+            for i, leaf in free.items()
+        }
         return jax.tree.unflatten(structure, [moved.get(i, leaf) for i, leaf in enumerate(leaves)])
 
     @jax.jit
@@ -78,6 +81,7 @@ def tune(
 
     start = {i: jnp.zeros_like(leaf) for i, leaf in free.items()}
     initial = objective(start)
+    start = {i: log.astype(initial.dtype) for i, log in start.items()}  # As optax needs them.
     # In units of its first value, the loss's scale does not matter to the search.
     unit = jnp.where(initial == 0, 1, jnp.abs(initial))
     descent = descend(lambda logs: objective(logs) / unit, start, optimizer, steps, TOLERANCE)
