@@ -66,7 +66,8 @@ _MESSAGES = {
     Status.BAD_INIT: "`init` has NaN or infinite values, or linearly dependent columns. Pass a "
     "finite matrix of full column rank.",
     Status.BAD_KERNEL: "`kernel` has a parameter that is NaN, infinite or out of range. Make each "
-    "`bandwidth` and `scale` positive, and each `offset` and weight non-negative.",
+    "`bandwidth` and `scale` positive, and each `offset` and weight non-negative. If the bandwidth "
+    "is the default, rescale the data.",
     Status.BAD_INDEX: "The data of a `Precomputed` kernel are not row indices of its `matrix`. "
     "Pass integers from 0 to one less than its size.",
     Status.BAD_LOSS: "`loss` is NaN or infinite at the starting `params`, or one of `params` is "

@@ -242,6 +242,8 @@ def require_faithful(table: Table, matrix: Array) -> None:
         cast = np.asarray(matrix).astype(source.dtype)
         moved = (np.maximum(source, cast) - np.minimum(source, cast)).astype(float)
         error = np.sqrt(np.mean(moved**2, axis=0))
+        if matrix.dtype.kind == "f":  # XLA flushes smaller differences to zero.
+            error = np.maximum(error, np.finfo(matrix.dtype).tiny)
         least = source.min(axis=0)
         above = (source - least).astype(float)
         noise = CONSTANT_RANGE * np.abs(least) if source.dtype.kind == "f" else 0

@@ -26,6 +26,8 @@ def standardize(x: Array) -> tuple[Array, Array, Array]:
     origin = lax.stop_gradient(x[0])
     reach = lax.stop_gradient(x.max(axis=0) - x.min(axis=0))
     reach = jnp.where(reach <= CONSTANT_RANGE * jnp.abs(origin), 0, reach)
+    # A reciprocal that underflows would make the column look constant.
+    reach = jnp.where(reach < 1 / jnp.finfo(x.dtype).tiny, reach, jnp.nan)
     unit = safe_divide(x - origin, reach)
     mean = unit.mean(axis=0)
     deviation = safe_sqrt(jnp.square(unit - mean).mean(axis=0))

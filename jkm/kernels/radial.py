@@ -65,7 +65,8 @@ class Radial(BlockKernel):
 
     def _status(self, x: Array) -> Array:
         width = self.bandwidth * self.scale
-        valid = (self.scale > 0) & (width > 0) & jnp.isfinite(width + 1 / width)
+        tiny = jnp.finfo(width.dtype).tiny
+        valid = (self.scale > 0) & (width >= tiny) & (width < 1 / tiny)
         return unless(valid.all(), Status.BAD_KERNEL)
 
 
