@@ -145,6 +145,12 @@ def test_the_default_bandwidth_sees_the_bulk_beside_far_rows(d, float32):
         assert_close(jkm.Gaussian().resolve(moved).bandwidth, ref.median_bandwidth(moved), 1e-3)
 
 
+@pytest.mark.parametrize("unit", [1e-40, 1e38])
+def test_a_column_at_the_end_of_the_dtypes_range_is_not_taken_for_a_constant(unit, float32):
+    with pytest.raises(jkm.JKMError, match="escale"):
+        jkm.Gaussian().resolve(np.c_[X[:, 0], unit * (Y > 0)])
+
+
 def test_values_that_differ_by_rounding_are_ties_for_the_default_bandwidth(dtype):
     x = np.where(np.arange(ROWS)[:, None] < 40, 0.3, X).astype(dtype)
     expected = ref.median_bandwidth(x)

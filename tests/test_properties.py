@@ -205,12 +205,17 @@ def test_the_basis_is_orthonormal_and_spans_the_projection(case, dtype, table, f
 def test_a_call_ends_in_the_right_answer_or_an_error(case, dtype, table, factors, offsets, cell):
     data = case.arrange(*table)
     data = data if cell is None else spoiled(data, "x", cell)
-    data = in_other_units(case, data, factors, np.multiply(factors, offsets))
+    plain, data = data, in_other_units(case, data, factors, np.multiply(factors, offsets))
     try:
         result = case(data)
     except jkm.JKMError:
         # Only bad cells, and numbers that strain float32, are reasons to refuse.
         strained = np.abs(np.log10(factors)).max() > 25 or max(offsets) > 1e3
         assert not np.isfinite(cell or 0) or (dtype == np.float32 and strained)
+        return
+    if case.name == "spline" and not 0 < result.reg < np.inf:
+        # The dtype cannot hold this `reg`, so the formula has to take it from the first units.
+        expected = case.formula(case(plain), plain, **plain)
+        assert_same(case.read(result, **data), expected, accuracy(dtype))
     else:
         assert_formula(case, result, data, data, dtype)
