@@ -114,7 +114,7 @@ def _ridge_path(path, new, x, y):
 
 
 def _svm(fit, new, x, labels):
-    peer = SVC(kernel="precomputed", tol=1e-9).fit(gram(x), labels)
+    peer = SVC(kernel="precomputed", tol=1e-6, max_iter=10**6).fit(gram(x), labels)
     return {"decision": peer.decision_function(gram(x, new["x"]))}
 
 
