@@ -195,3 +195,9 @@ def test_tune_passes_over_a_zero_at_which_the_slope_is_infinite():
     fit = jkm.tune(loss, 0.5 * jkm.Polynomial(1, 0.0))
     assert fit.converged
     assert fit.loss < 1e-8
+
+
+def test_a_zero_among_timestamps_does_not_hide_their_loss(float32):
+    stamps = np.append(1.7e9 + np.arange(99), 0)
+    with pytest.raises(jkm.JKMError, match="loses its variation"):
+        jkm.gram(jkm.Gaussian(), stamps)

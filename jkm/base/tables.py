@@ -22,6 +22,8 @@ Data: TypeAlias = Any
 # A column whose range is at most this share of its size is a constant with float64's rounding on
 # it, as a total of proportions is.
 CONSTANT_RANGE = 8 * float(np.finfo(np.float64).eps)
+# Rows from which a column's typical spread is taken.
+TYPICAL_ROWS = 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -248,6 +250,11 @@ def require_faithful(table: Table, matrix: Array) -> None:
         above = (source - least).astype(float)
         noise = CONSTANT_RANGE * np.abs(least) if source.dtype.kind == "f" else 0
         lost = (error > default_tol(matrix.dtype) * above.std(axis=0)) & (above.max(axis=0) > noise)
+        # A far value, such as a zero among timestamps, must not hide the loss among the others.
+        some = slice(None, None, -(-len(source) // TYPICAL_ROWS))
+        typical = np.median(np.abs(above[some] - np.median(above[some], axis=0)), axis=0)
+        merged = np.median(moved[some], axis=0) > default_tol(matrix.dtype) * typical
+        lost |= merged & (typical > noise) & (matrix.dtype.kind == "f")
     for position in sorted(set(np.flatnonzero(lost).tolist()) - table.labels.keys()):
         column = position if table.names is None else table.names[position]
         raise JKMError(

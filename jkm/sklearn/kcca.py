@@ -40,6 +40,7 @@ class KernelCCA(SupervisedTransformer, NestedKernel):
         landmarks: Data = None,
         max_rank: int | tuple[int | None, ...] | None = None,
         random_state: Seed = None,
+        progress: bool = True,
     ) -> None:
         self.n_components = n_components
         self.kernel = kernel
@@ -49,6 +50,7 @@ class KernelCCA(SupervisedTransformer, NestedKernel):
         self.landmarks = landmarks
         self.max_rank = max_rank
         self.random_state = random_state
+        self.progress = progress
 
     def fit(self, X: Data, y: Data) -> Self:
         """Fit to the views (n, d) and (n,) or (n, t)."""

@@ -31,6 +31,7 @@ class KernelPCA(Transformer, NestedKernel):
         landmarks: Data = None,
         max_rank: int | None = None,
         random_state: Seed = None,
+        progress: bool = True,
     ) -> None:
         self.n_components = n_components
         self.kernel = kernel
@@ -39,6 +40,7 @@ class KernelPCA(Transformer, NestedKernel):
         self.landmarks = landmarks
         self.max_rank = max_rank
         self.random_state = random_state
+        self.progress = progress
 
     def fit(self, X: Data, y: Data = None) -> Self:
         """Fit to rows (n, d). `y` is ignored."""

@@ -38,6 +38,7 @@ class KernelRidge(RegressorMixin, NestedKernel, Estimator):
         landmarks: Data = None,
         max_rank: int | None = None,
         random_state: Seed = None,
+        progress: bool = True,
     ) -> None:
         self.kernel = kernel
         self.reg = reg
@@ -48,6 +49,7 @@ class KernelRidge(RegressorMixin, NestedKernel, Estimator):
         self.landmarks = landmarks
         self.max_rank = max_rank
         self.random_state = random_state
+        self.progress = progress
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit to inputs (n, d) and targets (n,) or (n, t)."""
