@@ -9,6 +9,17 @@ import jkm
 jax.config.update("jax_disable_most_optimizations", True)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _shared_programs(tmp_path_factory, worker_id):
+    """Let the modules and the workers of one run share what any of them has compiled."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "programs"
+    jax.config.update(
+        "jax_compilation_cache_dir", jax.config.jax_compilation_cache_dir or str(folder)
+    )
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
 @pytest.fixture(autouse=True)
 def _names_for_doctests(doctest_namespace):
     doctest_namespace.update(jax=jax, jnp=jnp, np=np, jkm=jkm)

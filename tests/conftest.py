@@ -6,6 +6,20 @@ from jkm.base import resources
 from jkm.operators import dense, planner
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Leave part of forms × dtypes to the thorough run. Ridge and the planner keep all of it.
+
+    The iterative form has the streamed one's solver and the dense one's products.
+    """
+    for item in items:
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        form, narrow = given.get("form"), given.get("dtype") == np.float32
+        repeats = form == "iterative" or (form == "streamed" and narrow)
+        if repeats and item.path.stem not in ("test_ridge", "test_planner"):
+            item.add_marker(pytest.mark.thorough)
+
+
 @pytest.fixture(autouse=True)
 def _float64():
     """Tests run with float64 enabled unless they ask for `dtype` or `float32`."""

@@ -196,3 +196,12 @@ def test_promises_of_stiefel():
     assert moved.dtype == np.float32
     assert_close(moved, np.array([[1], [0.2], [-0.1]]) / 1.05**0.5, 1e-6)
     assert np.isnan(failed).all()
+
+
+def test_promises_of_budget():
+    x, settings = np.arange(4.0), dict(jax.config.values)
+    with jkm.budget(memory=100):
+        assert jax.config.values == settings
+        with pytest.raises(jkm.JKMError, match="budget"):
+            jkm.gram(jkm.Linear(), x)
+    assert np.array_equal(jkm.gram(jkm.Linear(), x), np.outer(x, x))

@@ -128,11 +128,11 @@ CASES = {
         lambda x, y, s, given: jkm.kcca(
             x, y, **given(kernel=Gaussian(s), reg=1e-3)
         ).regularized_correlations[0],
-        ALL,
+        ALL.replace(" n=20000", ""),  # The jobs of `scale` have that size.
         lambda x, y, s: dense.kcca(x, y, s, 1e-3),
     ),
     "kcca_path": Case(
-        lambda x, y, s, _: jkm.kcca_path(x, y, kernel=Gaussian(s)).scores, "base n=200 d=1"
+        lambda x, y, s, _: jkm.kcca_path(x, y, kernel=Gaussian(s)).scores, "n=200 d=1"
     ),
     "hsic": Case(
         lambda x, y, s, given: jkm.hsic(x, y, **given(kernel=Gaussian(s))),
@@ -188,12 +188,11 @@ CASES = {
         "base jit n=200 d=300",
         lambda x, y, s: dense.gkdr(x, y[:, :1], s, REG),
     ),
-    "kdr": Case(lambda x, y, s, _: jkm.kdr(x, y[:, 0], 1).objective, "base n=200 n=20000"),
+    "kdr": Case(lambda x, y, s, _: jkm.kdr(x, y[:, 0], 1).objective, "base"),
     "kica": Case(
         lambda x, y, s, _: jkm.kica(y[:, :4]).unmixing,
-        "base n=20000",
+        "base",
         peer=lambda x, y, s: FastICA(random_state=0).fit(y[:, :4]).n_iter_,
-        quadratic=("peer",),
     ),
     "svm": Case(
         _svm,

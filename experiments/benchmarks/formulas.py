@@ -60,7 +60,7 @@ def smoother(x, sigma, reg):
 
 def kcca(x, y, sigma, reg):
     """Return the first regularised correlation, the root of the top eigenvalue of `R_X R_Y`."""
-    jitter = 100 * jnp.finfo(x.dtype).eps / reg * jnp.eye(len(x), dtype=x.dtype)
+    jitter = 4 * jnp.finfo(x.dtype).eps / reg * jnp.eye(len(x), dtype=x.dtype)
     root = jnp.linalg.cholesky(smoother(y, sigma, reg) + jitter)
     return jnp.linalg.eigvalsh(root.T @ smoother(x, sigma, reg) @ root)[-1] ** 0.5
 

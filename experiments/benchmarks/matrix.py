@@ -72,7 +72,8 @@ def measure(job):
     cells = [name, variant, f"{warm:.3g}", f"{times[0]:.2g}", f"{peak:.1f}"]
     if results:
         best, kind, theirs = min(results, key=lambda result: result[0])
-        alike = variant != "default" and np.shape(theirs) == answer.shape
+        alike = variant != "default" and not name.endswith("_test")
+        alike = alike and np.shape(theirs) == answer.shape
         gap = f"{np.abs(answer - theirs).max() / np.abs(theirs).max():.0e}" if alike else ""
         cells += [f"{kind} {best:.3g}", f"{best / warm:.3g}×", gap]
     operations = case.values * n * n * (2 * d + EXPONENTIAL) * (n * d >= 200_000)

@@ -201,6 +201,10 @@ class Smoother(Record):
         )
         return project(solution)
 
+    def inverse(self) -> Array:
+        """Return `(G + n·reg·I)⁻¹ P` as an n-by-n array."""
+        return self.solve(jnp.eye(self.gram.n, dtype=self.reg.dtype))
+
     def _solve(self, b: Array) -> Array:
         raise NotImplementedError
 
@@ -222,8 +226,7 @@ class Smoother(Record):
 
     def leave_one_out(self, b: Array) -> tuple[Array, Array]:
         """Return the residuals and one minus the leverages, both up to one common factor."""
-        inverse = self.solve(jnp.eye(self.gram.n, dtype=b.dtype))
-        return self.solve(b), jnp.diag(inverse)
+        return self.solve(b), jnp.diag(self.inverse())
 
 
 def apply(operator: Gram | Smoother, b: Array) -> Array:

@@ -146,6 +146,23 @@ class CholeskySmoother(Smoother):
     def _solve(self, b: Array) -> Array:
         return solve_cholesky(self.lower, b)
 
+    def leave_one_out(self, b: Array) -> tuple[Array, Array]:
+        return self.solve(b), _inverse_diagonal(self)
+
+
+@jax.custom_jvp
+def _inverse_diagonal(smoother: CholeskySmoother) -> Array:
+    return jnp.diag(smoother.inverse())
+
+
+@_inverse_diagonal.defjvp
+@precise
+def _inverse_diagonal_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    # One product, where the implicit rule would take a product and a solve with n columns each.
+    inverse = primals[0].inverse()
+    _, (change, shift) = jax.jvp(lambda s: (s.gram.dense(), s.shift), primals, tangents)
+    return jnp.diag(inverse), -((inverse @ change + shift * inverse) * inverse).sum(axis=1)
+
 
 class PseudoSmoother(Smoother):
     """The limit of small `reg`, in which R projects on the range of G."""

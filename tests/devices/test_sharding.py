@@ -27,7 +27,7 @@ def run(*commands):
     "checks",
     [
         "compiled:nystrom,compiled:kpca,compiled:kcca,streamed:ridge,streamed:hsic,swept",
-        "compiled:kdr",
+        pytest.param("compiled:kdr", marks=pytest.mark.thorough),
         pytest.param(
             "compiled:ridge,compiled:kcca_full,compiled:hsic,compiled:hsic_gradient,streamed:kpca",
             marks=pytest.mark.thorough,
@@ -44,8 +44,10 @@ def test_four_devices(checks):
 @pytest.mark.parametrize(
     "checks",
     [
-        "plain:ridge,swept",
-        pytest.param("plain:kpca,plain:kcca,plain:hsic,plain:kdr", marks=pytest.mark.thorough),
+        "plain:ridge",
+        pytest.param(
+            "plain:kpca,plain:kcca,plain:hsic,plain:kdr,swept", marks=pytest.mark.thorough
+        ),
     ],
 )
 def test_two_processes(checks):

@@ -128,6 +128,7 @@ def test_path_matches_refits_on_each_fold(options):
     assert path.best.reg[0] == regs[scores.argmax()]
 
 
+@pytest.mark.thorough
 def test_path_derivative_under_vmap():
     x, y = (view[:30] for view in VIEWS)
 

@@ -18,6 +18,7 @@ def test_sources_mixed_by_a_reflection_come_back(contrast, float32):
     assert_close(fit.mean + fit.transform(x) @ fit.mixing.T, x, 1e-4)
 
 
+@pytest.mark.thorough
 def test_fewer_sources_than_columns_in_any_units_under_vmap():
     _, sources, _ = mixture(3, 2000, seed=1)
     mixing = np.random.default_rng(0).normal(size=(5, 3))

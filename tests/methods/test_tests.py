@@ -136,6 +136,7 @@ def test_kci_test_holds_its_level_and_has_power():
     assert jkm.kci_test(x, y, np.ones(200)).pvalue == jkm.hsic_test(x, y).pvalue
 
 
+@pytest.mark.thorough
 def test_kci_test_takes_labels_under_vmap(float32):
     z = pd.DataFrame({"site": RNG.choice(list("abc"), 150)})
     shift, (u, v) = 2.0 * (z["site"] == "a").to_numpy(), RNG.normal(size=(2, 150))
