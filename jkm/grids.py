@@ -66,21 +66,7 @@ def sweep(
     indices = np.unravel_index(flat, shape)
     batches = {name: axis[i] for (name, axis), i in zip(axes.items(), indices, strict=True)}
 
-    run = jax.vmap(at)
-    if mesh is not None:
-        mesh = jax.sharding.Mesh(mesh.devices, mesh.axis_names)  # With automatic axes.
-        spread = jax.sharding.PartitionSpec(mesh.axis_names)
-        gather = functools.partial(lax.all_gather, axis_name=mesh.axis_names, tiled=True)
-        run = jax.jit(
-            jax.shard_map(
-                lambda batch: gather(jax.vmap(at)(batch)),
-                mesh=mesh,
-                in_specs=spread,
-                out_specs=jax.sharding.PartitionSpec(),
-                check_vma=False,
-            )
-        )
-
+    run = jax.vmap(at) if mesh is None else _spread(jax.vmap(at), mesh)
     if is_traced(batches):
         stacked = lax.map(run, batches)
     else:
@@ -99,6 +85,17 @@ def sweep(
         ),
         stacked,
     )
+
+
+def _spread(run: Callable[[Any], T], mesh: jax.sharding.Mesh) -> Callable[[Any], T]:
+    """Run each device on its own part of a batch, and give all of them the results."""
+    cells = jax.P(mesh.axis_names)
+
+    @functools.partial(jax.shard_map, mesh=mesh, in_specs=cells, out_specs=jax.P(), check_vma=False)
+    def own(batch: Any) -> T:
+        return lax.all_gather(run(batch), mesh.axis_names, tiled=True)
+
+    return jax.jit(lambda batch: own(jax.device_put(batch, jax.NamedSharding(mesh, cells))))
 
 
 def _as_axis(name: str, values: Any) -> Array:

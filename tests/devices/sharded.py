@@ -87,9 +87,10 @@ def swept(_):
         return jkm.ridge(X[:40], Y[:40], kernel=KERNEL, reg=reg).intercept
 
     grids, mesh = {"reg": np.geomspace(1e-4, 1, 7)}, jax.make_mesh((jax.device_count(),), ("i",))
-    assert np.asarray(jkm.sweep(intercept, grids, mesh=mesh)) == pytest.approx(
-        np.asarray(jkm.sweep(intercept, grids))
-    )
+    expected = np.asarray(jkm.sweep(intercept, grids))
+    assert np.asarray(jkm.sweep(intercept, grids, mesh=mesh)) == pytest.approx(expected)
+    with jax.set_mesh(mesh):
+        assert np.asarray(jkm.sweep(intercept, grids, mesh=mesh)) == pytest.approx(expected)
 
 
 if __name__ == "__main__":
