@@ -8,15 +8,22 @@ from jkm.operators import dense, planner
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Leave part of forms × dtypes to the thorough run. Ridge and the planner keep all of it.
+    """Leave part of forms × dtypes × transformations to the thorough run.
 
-    The iterative form has the streamed one's solver and the dense one's products.
+    The iterative form has the streamed one's solver and the dense one's products, and ridge takes
+    every form through every transformation.
     """
     for item in items:
         given = item.callspec.params if hasattr(item, "callspec") else {}
         form, narrow = given.get("form"), given.get("dtype") == np.float32
-        repeats = form == "iterative" or (form == "streamed" and narrow)
-        if repeats and item.path.stem not in ("test_ridge", "test_planner"):
+        again = narrow or any(
+            word in item.name for word in ("vmap", "derivative", "three", "beyond")
+        )
+        if item.path.stem in ("test_ridge", "test_planner"):
+            repeats = form == "iterative" and narrow
+        else:
+            repeats = form == "iterative" or (form == "streamed" and again)
+        if repeats:
             item.add_marker(pytest.mark.thorough)
 
 

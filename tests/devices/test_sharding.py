@@ -26,8 +26,8 @@ def run(*commands):
 @pytest.mark.parametrize(
     "checks",
     [
-        "compiled:nystrom,compiled:kpca,compiled:kcca,streamed:ridge,streamed:hsic,swept",
-        pytest.param("compiled:kdr", marks=pytest.mark.thorough),
+        "compiled:nystrom,compiled:kcca,streamed:ridge,swept",
+        pytest.param("compiled:kdr,compiled:kpca,streamed:hsic", marks=pytest.mark.thorough),
         pytest.param(
             "compiled:ridge,compiled:kcca_full,compiled:hsic,compiled:hsic_gradient,streamed:kpca",
             marks=pytest.mark.thorough,

@@ -120,6 +120,7 @@ def test_weisfeiler_lehman_matches_grakel_on_new_graphs():
 
 
 @pytest.mark.parametrize(("n", "options"), [(30, {}), (80, {"max_rank": 40})])
+@pytest.mark.thorough
 def test_wider_items_with_unseen_symbols_are_predicted(n, options):
     x, new = words(n), [*words(5, "abcdxyz", 90, seed=1), "zzz", ""]
     y = np.array([word.count("ab") for word in x])

@@ -113,6 +113,7 @@ def test_independent_wide_views_do_not_correlate_on_new_rows():
 
 
 @pytest.mark.parametrize("options", [{}, {"max_rank": 224}], ids=["dense", "lowrank"])
+@pytest.mark.thorough
 def test_path_matches_refits_on_each_fold(options):
     regs = np.array([1e-4, 1e-2])
     path = jax.jit(lambda x, y: jkm.kcca_path(x, y, regs=regs, folds=3, kernel=KERNELS, **options))

@@ -73,6 +73,7 @@ def test_kdr_ignores_units_and_origins():
     assert_close(jkm.kdr(moved, y, 2).transform(moved), jkm.kdr(x, y, 2).transform(x), 1e-4)
 
 
+@pytest.mark.thorough
 def test_kdr_meets_its_accuracy_under_vmap():
     draws = [reduction("linear", seed=seed) for seed in range(100, 108)]
     x, y, basis = map(np.stack, zip(*draws, strict=True))
@@ -83,6 +84,7 @@ def test_kdr_meets_its_accuracy_under_vmap():
     assert np.mean([subspace_error(b, basis[0]) for b in fits.basis[:-1]]) < 0.70
 
 
+@pytest.mark.thorough
 def test_kdr_takes_labels_and_refines_on_all_rows(monkeypatch):
     monkeypatch.setattr(kdr_search, "START_ROWS", 150)
     monkeypatch.setattr(kdr_search, "COMPARED_ROWS", 200)

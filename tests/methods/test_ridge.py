@@ -141,6 +141,7 @@ def test_the_automatic_reg_minimises_leave_one_out_over_the_whole_range(dtype):
 
 
 @pytest.mark.parametrize("d", [1, 8])
+@pytest.mark.thorough
 def test_the_estimated_reg_is_nearly_as_good_as_leave_one_out(monkeypatch, d):
     monkeypatch.setattr(selection, "LOO_ROWS", 0)
     monkeypatch.setattr(selection, "PILOT_RANK", 40)

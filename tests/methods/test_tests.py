@@ -84,6 +84,7 @@ def test_statistics_and_degenerate_cases():
     assert_close(jkm.hsic_test(x, x, permutations=19).pvalue, 1 / 20)
 
 
+@pytest.mark.thorough
 def test_permutations_agree_with_the_default_null_and_with_a_traced_call():
     x, y = RNG.normal(size=(2, 400))
     y += 0.1 * x
@@ -111,6 +112,7 @@ def test_three_variables_that_are_only_pairwise_independent():
     assert np.mean(p[400:] < 0.05) > 0.6
 
 
+@pytest.mark.thorough
 def test_later_canonical_pairs_hold_their_level_when_the_first_is_real():
     x, y = 4 * RNG.integers(2, size=(500, 80)) + RNG.normal(size=(2, 500, 80))
     first, second = pvalues(
@@ -121,6 +123,7 @@ def test_later_canonical_pairs_hold_their_level_when_the_first_is_real():
     assert_level(first[500:])
 
 
+@pytest.mark.thorough
 def test_kci_test_holds_its_level_and_has_power():
     def rejections(name, count, n=200, columns=2):
         draws = (jkm.datasets.conditional(name, n, columns, seed=seed)[:3] for seed in range(count))

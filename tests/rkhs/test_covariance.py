@@ -113,6 +113,7 @@ def test_float32_matches_the_formulas(float32):
 
 
 @pytest.mark.parametrize("kind", ["normalized", "conditional"])
+@pytest.mark.thorough
 def test_factors_match_the_formulas(kind):
     assert_formulas(kind, N, np.float64, max_rank=128)
 
