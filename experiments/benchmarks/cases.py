@@ -201,7 +201,9 @@ CASES = {
         quadratic=("peer",),
     ),
     "spline": Case(
-        lambda x, y, s, _: jkm.spline(np.arange(len(x)) / 100, y[:, 0]).predict(x[:100, 0]),
+        lambda x, y, s, _: jkm.spline(np.arange(len(x)) / 100, y[:, 0]).predict(
+            np.arange(100) / 100
+        ),
         "base n=200",
         peer=_spline,
     ),

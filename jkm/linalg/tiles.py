@@ -128,3 +128,17 @@ def symmetric_product(block: Block, x: Array, vectors: Array) -> Array:
 def matmul(matrix: Array, vectors: Array) -> Array:
     """Return `matrix @ vectors`. XLA's vector product is twice as fast as that with one column."""
     return (matrix @ vectors[:, 0])[:, None] if vectors.shape[1:] == (1,) else matrix @ vectors
+
+
+def row_totals(matrix: Array) -> Array:
+    """Sum each row of a matrix that comes from a product.
+
+    On CPU, JAX 0.10 fuses a plain sum with the product, and gets it wrong for a chain of products
+    at some shapes, and for one product beyond 16,384 rows and columns. A running sum is not fused.
+    """
+    return jnp.cumsum(matrix, axis=1)[:, -1]
+
+
+def total(matrix: Array) -> Array:
+    """Sum the entries of a matrix that comes from a product, as safely as `row_totals`."""
+    return row_totals(matrix.T).sum()

@@ -17,6 +17,7 @@ from jkm.kernels.samples import Kernels, read_variables, variable_of
 from jkm.linalg.direct import orthonormalize
 from jkm.linalg.eigen import top_of_matrix
 from jkm.linalg.tall import held
+from jkm.linalg.tiles import total
 from jkm.methods.testing import TestResult, cell_by_cell, read_resampling
 from jkm.nulls.distributions import MatchedNull, NullDistribution
 from jkm.nulls.permutation import MOST_WEIGHTS, invariants, permutation_null
@@ -26,7 +27,6 @@ from jkm.nulls.tails import log_tail
 from jkm.operators.base import Gram
 from jkm.operators.costs import Work
 from jkm.operators.planner import plan, plan_each
-from jkm.operators.traces import total
 from jkm.rkhs.covariance import default_reg
 
 # The default rank for one column and for more. Any rank gives a valid test.

@@ -16,7 +16,7 @@ from jkm.linalg.direct import eigh, shifted_cholesky, solve_cholesky
 from jkm.linalg.eigen import probes
 from jkm.linalg.shifts import shifted_inverses
 from jkm.linalg.spectral import PSEUDO_INVERSE, Spectrum
-from jkm.linalg.tiles import matmul
+from jkm.linalg.tiles import matmul, row_totals
 from jkm.operators.base import Expansion, Smoother
 from jkm.operators.streamed import MAX_ITERATIONS, IterativeSmoother, Streamed, streamed_product
 
@@ -161,7 +161,7 @@ def _inverse_diagonal_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     # One product, where the implicit rule would take a product and a solve with n columns each.
     inverse = primals[0].inverse()
     _, (change, shift) = jax.jvp(lambda s: (s.gram.dense(), s.shift), primals, tangents)
-    return jnp.diag(inverse), -((inverse @ change + shift * inverse) * inverse).sum(axis=1)
+    return jnp.diag(inverse), -row_totals((inverse @ change + shift * inverse) * inverse)
 
 
 class PseudoSmoother(Smoother):

@@ -11,7 +11,7 @@ from jkm.kernels.samples import Sample
 from jkm.linalg.direct import eigh, orthonormalize
 from jkm.linalg.eigen import probes
 from jkm.linalg.tall import by_rows, held, inner
-from jkm.linalg.tiles import map_rows, rows_per_tile, sum_rows, tiled_product
+from jkm.linalg.tiles import map_rows, rows_per_tile, sum_rows, tiled_product, total
 from jkm.operators.base import Gram, Smoother
 from jkm.operators.dense import Dense
 from jkm.operators.lowrank import LowRank
@@ -23,15 +23,6 @@ LEADING = 16
 # dimension, and estimated outside it from as many probes.
 CUBED_ROWS = 1024
 SUBSPACE = 32
-
-
-def total(matrix: Array) -> Array:
-    """Sum the entries of a matrix that comes from a product of two products.
-
-    On CPU, JAX 0.10 fuses a plain sum with the three products, and at some shapes gets it wrong.
-    A running sum is not fused.
-    """
-    return jnp.cumsum(matrix, axis=0)[-1].sum()
 
 
 def trace_product(a: Gram | Smoother, b: Gram | Smoother, *, order: Array | None = None) -> Array:
@@ -46,7 +37,8 @@ def trace_product(a: Gram | Smoother, b: Gram | Smoother, *, order: Array | None
         return trace_product(b, a, order=None if order is None else jnp.argsort(order))
     if isinstance(a, Streamed) and isinstance(b, Streamed) and not isinstance(a, Dense):
         return _streamed_trace(a, b, b.sample.points[rows])
-    return (a.dense() * b.dense()[rows][:, rows]).sum()
+    entries = a.dense() * b.dense()[rows][:, rows]
+    return total(entries) if isinstance(a, Smoother) else entries.sum()
 
 
 def _streamed_trace(a: Streamed, b: Streamed, points: Array) -> Array:

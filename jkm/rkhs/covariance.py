@@ -21,12 +21,13 @@ from jkm.base.tracing import is_traced, safe_sqrt
 from jkm.kernels.base import Kernel
 from jkm.kernels.samples import Kernels, Sample, Variable, read_variables, variable_of
 from jkm.linalg.tall import held
+from jkm.linalg.tiles import total
 from jkm.operators.base import Centering, Gram
 from jkm.operators.costs import Work, solves
 from jkm.operators.planner import plan, regression_work
 from jkm.operators.requests import settings_status
 from jkm.operators.roots import inverse_root
-from jkm.operators.traces import off_diagonal_product, total, trace_product
+from jkm.operators.traces import off_diagonal_product, trace_product
 from jkm.rkhs.embedding import combination
 from jkm.rkhs.function import RKHSFunction, same_kernel
 
