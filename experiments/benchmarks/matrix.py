@@ -57,7 +57,8 @@ def measure(job):
     transformed = variant in ("jit", "vmap", "grad")
     call = through(variant, ours) if transformed else ours
     call = case.estimator if variant == "estimator" else call
-    times, answer = timed(functools.partial(call, *data), 2, SECONDS)
+    # The first two large matrices of a process lie on pages that have never been touched.
+    times, answer = timed(functools.partial(call, *data), 2 + name[0].isupper(), SECONDS)
     warm, peak = min(times[1:]), peak_gigabytes()
 
     rivals = {"formula": case.formula and through(variant, case.formula)}

@@ -216,7 +216,7 @@ def solve_ridge(gram: Gram, y: Array, reg: Array, *, is_vector: bool) -> RidgeRe
     else:
         expansion, status, blame = solve(y, reg)
 
-    intercept = gram.centering.mean(y - expansion.values)
+    intercept = gram.centering.mean(y) - gram.mean(expansion)
     coefficients = expansion.coefficients
     if is_vector:
         coefficients, intercept = coefficients[:, 0], intercept[0]

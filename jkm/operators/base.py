@@ -148,6 +148,10 @@ class Gram(Record):
         coefficients = self.centering.transpose(b)
         return Expansion(self.sample.points, coefficients, self.uncentered(coefficients))
 
+    def mean(self, expansion: Expansion) -> Array:
+        """Return the weighted mean of each function's values, or zeros if there is no centring."""
+        return self.centering.mean(expansion.values)
+
     def shortcut(self, coefficients: Array) -> Shortcut | None:
         """Return a faster way to evaluate an expansion over all rows, if the form has one."""
         return None

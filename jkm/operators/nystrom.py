@@ -11,6 +11,7 @@ from jkm.base.tracing import only_if, safe_divide
 from jkm.kernels.base import Kernel
 from jkm.kernels.samples import Sample
 from jkm.linalg.tall import Tiled, inner, inner_products
+from jkm.operators.base import Expansion
 from jkm.operators.lowrank import Landmarks, LowRank
 
 # Beyond twice this rank, only so many leading features are whitened in each tile.
@@ -57,6 +58,9 @@ class Nystrom(LowRank):
 
     def trace(self) -> Array:
         return jnp.trace(self.moments)
+
+    def mean(self, expansion: Expansion) -> Array:
+        return self.means[:, 0] @ expansion.coefficients  # The values would take one more pass.
 
     def reweighted(self, weights: Array) -> "Nystrom":
         return super().reweighted(weights).accumulated()
