@@ -155,3 +155,11 @@ def test_a_bar_shows_on_a_terminal_only_and_changes_nothing(label, call, form, m
     assert not capsys.readouterr().err
     assert np.array_equal(call(), expected)
     assert label in capsys.readouterr().err
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("permutations", [None, 50])
+def test_a_test_on_a_tiled_factor_has_the_exact_p_value(tiled, permutations):
+    x, y = X[:, 0], X[:, 1] + 0.3 * X[:, 0]
+    exact, model = (jkm.hsic_test(x, y, permutations=permutations, rank=r) for r in (None, 48))
+    assert_close(model.log_pvalue, exact.log_pvalue, 1e-3)
