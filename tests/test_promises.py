@@ -74,6 +74,34 @@ def test_jit_equals_the_plain_call_and_reports_nan(case):
                 jkm.check(result)
 
 
+# What a result can compute, besides the numbers that its case reads.
+USES = {
+    "ridge": lambda fit, x, y: (fit.variance(x), fit.function.norm(), (2 * fit.function)(x)),
+    "svm": lambda fit, x, labels: fit.predict(x),
+    "kcca": lambda fit, x, y: (fit.correlate(x, y), fit.directions[0](x)),
+    "mean_embedding": lambda f, x: (f + f).inner(f),
+    **dict.fromkeys(
+        ["cross_covariance", "normalized_cross_covariance", "conditional_covariance"],
+        lambda a, x, y: (a.hs_inner(a), a(jkm.mean_embedding(a.samples[a.SOURCE].points))(y)),
+    ),
+}
+
+
+@cases(["ridge", "kcca"], where=lambda case: case.name in USES)
+@pytest.mark.parametrize("n", [ROWS, pytest.param(600, marks=pytest.mark.thorough)])
+def test_a_concrete_result_can_be_used_under_jit(case, n):
+    result, new = case(case.arrange(*sample(n))), arguments(case, 1)
+
+    def use(new):
+        return jax.tree.leaves(USES[case.name](result, **new))
+
+    if n == ROWS:  # The fault to fear is one of tracing, so the quick run compiles nothing.
+        assert all(leaf.size for leaf in jax.eval_shape(use, new))
+        return
+    for traced, plain in zip(jax.jit(use)(new), use(new), strict=True):
+        assert_close(1.0 * traced, 1.0 * plain, 1e-4)
+
+
 @cases(["hsic"])
 def test_vmap_equals_the_plain_calls_beside_a_bad_cell(case):
     cells, new = [arguments(case, seed) for seed in (0, 2)], arguments(case, 1)

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
+from jkm.base.precision import default_tol
 from jkm.base.sharding import shard_count
 from jkm.base.status import ENABLE_FLOAT64, JKMError
 from jkm.base.tracing import is_traced
@@ -63,6 +64,11 @@ def _require_in_range(name: str, value: float, dtype: DTypeLike) -> None:
             f"`{name}` is {value}, which is beyond the range of {np.dtype(dtype)}. Rescale the "
             f"problem, or, in float32, {ENABLE_FLOAT64}."
         )
+
+
+def as_tol(tol: Numeric, dtype: DTypeLike) -> Array:
+    """Return `tol` in `dtype`, or that dtype's default."""
+    return as_numbers("tol", default_tol(dtype) if tol is None else tol, dtype)
 
 
 def per_variable(name: str, value: Any, count: int, default: Any = None) -> tuple[Any, ...]:

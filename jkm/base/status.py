@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jkm.base.tracing import is_traced
 
@@ -108,11 +108,19 @@ class JKMError(ValueError):
 
 def unless(ok: Array, failure: Status | Array) -> Array:
     """Return `failure` where `ok` is false, and `Status.OK` elsewhere."""
-    return jnp.where(ok, 0, failure).astype(jnp.int32)
+    where: Any = np.where if isinstance(ok, np.bool_) else jnp.where
+    return where(ok, 0, failure).astype(np.int32)
 
 
 def first(*statuses: Array) -> Array:
     """Return the earliest failure, which is the cause of the later ones."""
+    # A check that has passed on the host needs no program on the device.
+    doubtful = [status for status in statuses if isinstance(status, Array) or status]
+    return _earliest(doubtful) if len(doubtful) > 1 else (doubtful or statuses)[0]
+
+
+@functools.partial(jax.jit, inline=True)
+def _earliest(statuses: list[Array]) -> Array:
     return functools.reduce(lambda a, b: jnp.where(a != 0, a, b), statuses)
 
 
@@ -126,11 +134,21 @@ def all_finite(tree: object) -> Array:
     return functools.reduce(jnp.logical_and, flags, jnp.asarray(True))
 
 
+@jax.custom_jvp
+def _zero(leaves: list[Array]) -> Array:
+    """Return a zero that depends on every entry, at no cost until it is differentiated."""
+    return jnp.zeros((), jnp.float32)
+
+
+@_zero.defjvp
+def _zero_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    return _zero(*primals), jnp.asarray(sum((0 * t).sum().real for t in tangents[0]), jnp.float32)
+
+
 def poison(values: T, status: Array, inputs: object = ()) -> T:
     """Make `values` NaN on failure, together with their derivatives in every one of `inputs`."""
     # Masks inside a method can hide a NaN from the chain rule. This zero bypasses them.
-    floats = [leaf for leaf in jax.tree.leaves(inputs) if _is_float(leaf)]
-    zero = sum((leaf - lax.stop_gradient(leaf)).sum() for leaf in floats)
+    zero = _zero([leaf for leaf in jax.tree.leaves(inputs) if _is_float(leaf)])
 
     def mark(value: Array) -> Array:
         factor = jnp.where(status == 0, 1, jnp.nan).astype(value.dtype)
@@ -159,6 +177,7 @@ def check(result: T) -> T:
     jkm.base.status.JKMError: `reg` (or one of `regs`) is negative, NaN or infinite. ...
     """
     nodes = jax.tree.leaves(result, is_leaf=lambda node: hasattr(node, "status"))
+    nodes += [node.best for node in nodes if hasattr(node, "best")]
     if any(hasattr(node, "status") for node in nodes):
         statuses = [node.status for node in nodes if hasattr(node, "status")]
     else:

@@ -6,6 +6,7 @@ from typing import Any, NoReturn, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 T = TypeVar("T")
@@ -48,6 +49,17 @@ def _refuse_jvp(message: str, primals: Any, tangents: Any) -> NoReturn:
 def undifferentiable(tree: T, what: str) -> T:
     """Pass `tree` through, and raise if it is ever differentiated."""
     return _refuse(tree, f"jkm cannot differentiate {what}. Wrap its inputs in `stop_gradient`.")
+
+
+@jax.custom_jvp
+def is_varied(tree: object) -> Array:
+    """Say whether a derivative is being taken in `tree`. In a rule, that is a second derivative."""
+    return jnp.asarray(False)
+
+
+@is_varied.defjvp
+def _is_varied_jvp(primals: Any, tangents: Any) -> tuple[Array, Any]:
+    return jnp.asarray(True), np.zeros((), jax.dtypes.float0)
 
 
 def safe_sqrt(value: Array) -> Array:

@@ -70,9 +70,9 @@ class Kernel(Record):
     @on_any_mesh
     def resolve(self, x: Data) -> "Kernel":
         """Return this kernel with its default bandwidths computed from `x`."""
-        table, dtype = inspect_table(self, self._read("x", x))
-        dtype = common_dtype([dtype, *self._dtypes()])
-        kernel, status = _resolve(*bind(self, table, dtype)[:2])
+        table, natural = inspect_table(self, self._read("x", x))
+        dtype = common_dtype([natural, *self._dtypes()])
+        kernel, status = _resolve(*bind(self, table, natural, dtype)[:2])
         return deliver(kernel, status)
 
     def on(self, columns: Hashable | Iterable[Hashable] | slice) -> "Kernel":
@@ -153,16 +153,18 @@ def inspect_table(kernel: Kernel, table: Table) -> tuple[Table, DTypeLike]:
     return table, natural_dtype(table, len(exact | table.labels.keys()) == table.numbers.shape[1])
 
 
-def bind(kernel: Kernel, table: Table, dtype: DTypeLike) -> tuple[Kernel, Array, Schema]:
-    """Convert a kernel and its table to `dtype`. Labels and indices stay integers."""
-    table, _ = inspect_table(kernel, table)
-    kernel, points, schema = _convert(kernel, table, dtype)
+def bind(
+    kernel: Kernel, table: Table, natural: DTypeLike, dtype: DTypeLike
+) -> tuple[Kernel, Array, Schema]:
+    """Convert a kernel and an inspected table to `dtype`. Labels and indices stay integers."""
+    kernel, points, schema = _convert(kernel, table, natural, dtype)
     require_faithful(table, points)
     return kernel, points, schema
 
 
-def _convert(kernel: Kernel, table: Table, dtype: DTypeLike) -> tuple[Kernel, Array, Schema]:
-    table, natural = inspect_table(kernel, table)
+def _convert(
+    kernel: Kernel, table: Table, natural: DTypeLike, dtype: DTypeLike
+) -> tuple[Kernel, Array, Schema]:
     schema = table.schema
     points = encode(table, schema, dtype if jnp.issubdtype(natural, jnp.floating) else natural)
     return kernel._bind(schema, dtype), points, schema
@@ -195,9 +197,9 @@ class BlockKernel(Kernel):
 
     def __call__(self, x: Data, y: Data) -> Array:
         """Return k(x, y) for two points of shape (d,), which may hold labels."""
-        table, dtype = inspect_table(self, read_pair(x, y))
-        dtype = common_dtype([dtype, *self._dtypes()])
-        kernel, points, _ = _convert(self, table, dtype)
+        table, natural = inspect_table(self, read_pair(x, y))
+        dtype = common_dtype([natural, *self._dtypes()])
+        kernel, points, _ = _convert(self, table, natural, dtype)
         value, status, steady = _between(kernel, points)
         # Two close points may lose their difference, if it is too small to matter to the kernel.
         if is_traced(steady) or not steady:
@@ -315,7 +317,12 @@ class Restricted(BlockKernel):
         if isinstance(self.columns, Span):
             positions = tuple(range(schema.width)[slice(*self.columns.bounds)])
         elif all(isinstance(column, bool) for column in self.columns):
-            positions = tuple(schema.position(i) for i, on in enumerate(self.columns) if on)
+            if 0 < len(self.columns) != schema.width:
+                raise JKMError(
+                    f"`columns` is a mask of {len(self.columns)} for {schema.width} columns. Pass "
+                    "one flag for each column, or their positions."
+                )
+            positions = tuple(i for i, on in enumerate(self.columns) if on)
         else:
             positions = tuple(map(schema.position, self.columns))
         if not positions:

@@ -108,13 +108,12 @@ def read_variables(
     kernels = [as_kernel(k) for k in per_variable("kernel", kernel, len(data), default)]
     tables = [each._read(*item) for each, item in zip(kernels, data.items(), strict=True)]
     require_rows(tables, least_rows)
-    dtypes = list(dtypes)
-    for each, table in zip(kernels, tables, strict=True):
-        dtypes += [inspect_table(each, table)[1], *each._dtypes()]
-    dtype = common_dtype(dtypes)
+    inspected = list(map(inspect_table, kernels, tables))
+    own = (dtype for each in kernels for dtype in each._dtypes())
+    dtype = common_dtype([*dtypes, *own, *(natural for _, natural in inspected)])
     variables = []
-    for each, table in zip(kernels, tables, strict=True):
-        bound, points, schema = bind(each, table, dtype)
+    for each, (table, natural) in zip(kernels, inspected, strict=True):
+        bound, points, schema = bind(each, table, natural, dtype)
         sample = make_sample(bound, points, np.int32(nonfinite(table.name)), dtype=dtype)
         variables.append(Variable(sample, schema))
     return variables
@@ -130,8 +129,9 @@ def read_pooled(
     table = tables[0]
     for other in tables[1:]:
         table = pool(table, conform(other, table.schema))
-    dtype = common_dtype([inspect_table(kernel, table)[1], *kernel._dtypes()])
-    return *bind(kernel, table, dtype), dtype, len(tables[0].numbers)
+    table, natural = inspect_table(kernel, table)
+    dtype = common_dtype([natural, *kernel._dtypes()])
+    return *bind(kernel, table, natural, dtype), dtype, len(tables[0].numbers)
 
 
 def read_two_samples(

@@ -1,23 +1,29 @@
 """The median by bisection, which is many times faster than XLA's sort."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+
+BITS = np.array([0, *(1 << i for i in reversed(range(31)))], np.int32)
+
+State = tuple[Array, Array, Array]
 
 
 def middle_positions(values: Array) -> Array:
     """Return the flat positions of the two middle values among the positive entries."""
     # Positive floats are ordered like their bits, and integer reductions are the fast ones.
     bits = lax.bitcast_convert_type(values.astype(jnp.float32).ravel(), jnp.int32)
-    count = (bits > 0).sum(dtype=jnp.int32)
+    bits = lax.optimization_barrier(bits)
 
-    def at_least(bound: Array) -> Array:
-        return (bits >= bound).sum(dtype=jnp.int32)
+    # Each reduction costs several kernels to compile, so the first step does the counting too.
+    def settle(state: State, bit: Array) -> tuple[State, None]:
+        upper, reached, total = state
+        count = (bits >= jnp.maximum(upper | bit, 1)).sum(dtype=jnp.int32)
+        total = jnp.maximum(total, count)
+        enough = 2 * count >= total
+        return (upper | bit * enough, jnp.where(enough, count, reached), total), None
 
-    def settle_bit(i: Array, known: Array) -> Array:
-        trial = known | (1 << (30 - i)).astype(jnp.int32)
-        return jnp.where(2 * at_least(trial) >= count, trial, known)
-
-    upper = lax.fori_loop(0, 31, settle_bit, jnp.zeros((), jnp.int32))
-    lower = jnp.where(2 * at_least(upper) > count, upper, jnp.where(bits < upper, bits, 0).max())
-    positions = jnp.arange(len(bits), dtype=jnp.int32)
-    return jnp.stack([jnp.where(bits == middle, positions, 0).max() for middle in (lower, upper)])
+    zero = jnp.zeros((), jnp.int32)
+    (upper, reached, total), _ = lax.scan(settle, (zero, zero, zero), jnp.asarray(BITS))
+    middles = jnp.stack([upper - (2 * reached == total), upper])
+    return jnp.where(bits <= middles[:, None], bits, 0).argmax(axis=1)

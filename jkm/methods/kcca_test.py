@@ -11,7 +11,7 @@ from jkm.base.precision import compiled
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import first
 from jkm.base.tables import Data
-from jkm.base.tracing import is_traced, safe_divide, safe_sqrt
+from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.kernels.dot import Linear
 from jkm.kernels.samples import Kernels, read_variables, variable_of
 from jkm.linalg.direct import orthonormalize
@@ -27,6 +27,7 @@ from jkm.nulls.tails import log_tail
 from jkm.operators.base import Gram
 from jkm.operators.costs import Work
 from jkm.operators.planner import plan, plan_each
+from jkm.operators.requests import is_limit
 from jkm.rkhs.covariance import default_reg
 
 # The default rank for one column and for more. Any rank gives a valid test.
@@ -69,7 +70,7 @@ def kcca_test(
     regs = as_regs(reg, 2, samples[0].dtype, default_reg(n))
     ranks = per_variable("rank", rank, 2, tuple(RANKS[s.points.shape[1] > 1] for s in samples))
     count, _ = read_resampling(permutations, None, n)
-    limits = [not is_traced(r) and not r for r in regs]
+    limits = list(map(is_limit, regs))
 
     def run(inputs: Any) -> TestResult:
         samples, regs, key = inputs

@@ -19,7 +19,7 @@ from jkm.operators.planner import plan
 
 
 class RidgePath(Result):
-    """The errors along a path. `status` has one entry for each reg.
+    """The errors along a path. `status` has one entry for each reg, and `best` has its own.
 
     Attributes:
         regs: The values that were tried.
@@ -75,7 +75,7 @@ def ridge_path(
     path = _path(gram.replace(limit=False), targets, regs, per_target=per_target, vector=is_vector)
     function = path.best.function.replace(schema=variable.schema)
     path = path.replace(best=path.best.replace(function=function, max_rank=max_rank))
-    return deliver(path, path.status)
+    return deliver(deliver(path, path.status), path.best.status)
 
 
 @compiled
@@ -91,4 +91,5 @@ def _path(gram: Gram, y: Array, regs: Array, *, per_target: bool, vector: bool) 
     chosen = jnp.where(jnp.isnan(loo), jnp.inf, loo).argmin(axis=0)
     gram = gram.replace(status=status[chosen].max())
     best = solve_ridge(gram, y, regs[chosen], is_vector=vector)
-    return RidgePath(first(status, best.status), regs, loo, gcv, best)
+    # The status leaves out that of `best`, so that `jit` drops the fit if only errors are used.
+    return RidgePath(status, regs, loo, gcv, best)

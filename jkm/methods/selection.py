@@ -1,13 +1,14 @@
 """The choice of `reg` for a regression: by leave-one-out, or by held-out error at large n."""
 
 import math
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jkm.base.arguments import exponential_draws, random_rows
-from jkm.base.precision import compiled
+from jkm.base.precision import compiled, default_tol
 from jkm.base.sharding import replicated
 from jkm.base.tables import Data
 from jkm.base.tracing import is_traced, only_if, safe_divide
@@ -30,6 +31,8 @@ HELD_OUT_STEPS = 16
 # The grid has about two values a decade, from the dtype's floor to full shrinkage.
 GRID_SIZES = {4: 24, 8: 40}
 FULL_SHRINKAGE = 1e4
+# A `reg` is passed over if rounding could move its fit by this many default tolerances.
+DRIFT = 4
 
 
 def loo_errors(gram: Gram, y: Array, regs: Array) -> tuple[Array, Array, Array]:
@@ -58,8 +61,15 @@ def best_reg(gram: Gram, y: Array, *, per_target: bool) -> Array:
     low = jnp.maximum(_least_reg(gram), tiny)
     high = FULL_SHRINKAGE * jnp.maximum(gram.trace() / gram.n, low)
     logs = jnp.linspace(jnp.log(low), jnp.log(high), GRID_SIZES[y.dtype.itemsize])
-    errors, _, _ = loo_errors(gram, _unit(y, per_target), jnp.exp(logs))
-    return jnp.exp(minimizer(logs, errors if per_target else errors.sum(axis=1)))
+    regs = jnp.exp(logs)
+    errors, _, _ = loo_errors(gram, _unit(y, per_target), regs)
+    errors = errors if per_target else errors.sum(axis=1)
+    if gram.sample.features is None:
+        # An error E in K moves a fit by `E @ residuals / (n·reg)`, so only noiseless targets are
+        # safe at the floor. The last error is that of the constant fit.
+        drift = jnp.sqrt(safe_divide(errors, errors[-1])).T * gram.rounding() / (gram.n * regs)
+        errors = jnp.where(DRIFT * default_tol(y.dtype) < drift.T, jnp.nan, errors)
+    return jnp.exp(minimizer(logs, errors))
 
 
 def _unit(y: Array, per_target: bool) -> Array:
@@ -80,6 +90,20 @@ def minimizer(grid: Array, errors: Array) -> Array:
     return grid[best] + jnp.where(inside, offset, 0) * (grid[1] - grid[0])
 
 
+class _Regression(NamedTuple):
+    sample: Sample
+    centering: Centering
+    y: Array
+
+    def take(self, rows: Array) -> "_Regression":
+        """Return the regression on some of the rows, with weights of mean 1."""
+        centering = self.centering
+        if centering.scale is not None:
+            scale = replicated(centering.scale[rows])
+            centering = centering.replace(scale=scale * lax.rsqrt(jnp.square(scale).mean()))
+        return _Regression(self.sample.take(rows), centering, replicated(self.y[rows]))
+
+
 def estimate_reg(
     variable: Variable,
     y: Array,
@@ -90,25 +114,15 @@ def estimate_reg(
     key: Array | None,
 ) -> Array:
     """Choose `reg` in time and memory that do not grow faster than n."""
-    sample, y, centering = lax.stop_gradient((variable.sample, y, centering))
-    n, draws = sample.n, exponential_draws(key, sample.n)
+    data = lax.stop_gradient(_Regression(variable.sample, centering, y))
+    n, draws = len(y), exponential_draws(key, len(y))
     if n > PILOT_ROWS:
-        sample, centering, y = _pilot_rows(sample, centering, y, draws)
-        draws = draws[:PILOT_ROWS]
-    rank, variable = max_rank or PILOT_RANK, variable._replace(sample=sample)
-    pilot = plan(variable, None, Work(), centering=centering, status=status, rank=rank, key=key)
-    reg = best_reg(pilot, y, per_target=per_target)
+        data, draws = _pilot_rows(data, draws), draws[:PILOT_ROWS]
+    rank, some = max_rank or PILOT_RANK, variable._replace(sample=data.sample)
+    pilot = plan(some, None, Work(), centering=data.centering, status=status, rank=rank, key=key)
+    reg = best_reg(pilot, data.y, per_target=per_target)
     if max_rank is None:
-        missed, doubtful = _missed(pilot, reg)
-
-        def held_out(reg: Array = reg) -> Array:
-            better = _held_out_reg(sample, centering, y, reg + missed / pilot.n, draws)
-            return jnp.where(doubtful, better, reg)
-
-        if is_traced(doubtful):
-            reg = only_if(doubtful.any(), held_out, lambda: reg)
-        elif np.any(doubtful):
-            reg = held_out()
+        reg = _confirmed(reg, pilot, data, draws)
     # The penalty n·reg is a ratio of noise to signal, so it carries over between sample sizes.
     return reg if n == pilot.n else jnp.maximum(reg * pilot.n / n, _least_reg(pilot))
 
@@ -117,38 +131,37 @@ def _least_reg(gram: Gram) -> Array:
     return 4 * gram.least_shift() / gram.n
 
 
-def _some_rows(
-    sample: Sample, centering: Centering, y: Array, rows: Array
-) -> tuple[Sample, Centering, Array]:
-    """Return the regression on some of the rows, with weights of mean 1."""
-    if centering.scale is not None:
-        scale = replicated(centering.scale[rows])
-        centering = centering.replace(scale=scale * lax.rsqrt(jnp.square(scale).mean()))
-    return sample.take(rows), centering, replicated(y[rows])
+@compiled
+def _pilot_rows(data: _Regression, draws: Array) -> _Regression:
+    return data.take(random_rows(draws, PILOT_ROWS))
+
+
+def _confirmed(reg: Array, pilot: Gram, data: _Regression, draws: Array) -> Array:
+    """Return the pilot's `reg`, or a held-out search's where the pilot misses too much of K."""
+    start, doubtful = _doubts(pilot, reg)
+
+    def searched() -> Array:
+        return jnp.where(doubtful, _held_out_reg(data, start, draws), reg)
+
+    if is_traced(doubtful):
+        return only_if(doubtful.any(), searched, lambda: reg)
+    return searched() if np.asarray(doubtful).any() else reg
 
 
 @compiled
-def _pilot_rows(
-    sample: Sample, centering: Centering, y: Array, draws: Array
-) -> tuple[Sample, Centering, Array]:
-    return _some_rows(sample, centering, y, random_rows(draws, PILOT_ROWS))
-
-
-@compiled
-def _missed(pilot: Gram, reg: Array) -> tuple[Array, Array]:
+def _doubts(pilot: Gram, reg: Array) -> tuple[Array, Array]:
     missed = pilot.discarded * pilot.sample.diagonal.mean()
-    return missed, (missed > MISSED_DOF * reg) & (pilot.status == 0)
+    return reg + missed / pilot.n, (missed > MISSED_DOF * reg) & (pilot.status == 0)
 
 
 @compiled
-def _held_out_reg(
-    sample: Sample, centering: Centering, y: Array, pilot: Array, draws: Array
-) -> Array:
+def _held_out_reg(data: _Regression, pilot: Array, draws: Array) -> Array:
+    sample, centering, y = data
     n = sample.n
     rows = random_rows(draws, min(n, HELD_OUT_ROWS))
     test, train = jnp.split(rows, [len(rows) // 5])
     weights = centering.weigh(centering.weigh(jnp.ones_like(y[:, :1])))
-    part, own, _ = _some_rows(sample, centering, y, train)
+    part, own, _ = data.take(train)
     gram, smoother = rough_solver(part, own, draws[: len(train)])
     cross = sample.block(sample.take(test).points, part.points)
     floor = _least_reg(gram)

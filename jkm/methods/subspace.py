@@ -1,6 +1,6 @@
 """What the methods that reduce x to a linear subspace share."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -87,8 +87,5 @@ def read_reduction(
     (response,) = read_variables({"y": y}, kernels[1], dtypes=[points.dtype])
     require_rows([table, read_table("y", response.sample.points)], 2)
     columns = columns_of(points.astype(response.sample.dtype), standardized=bool(standardized))
-    columns = columns._replace(status=_first(columns.status, response.sample.status))
+    columns = columns._replace(status=first(columns.status, response.sample.status))
     return columns, table.schema, kernels[0], response, as_count("dim", dim, points.shape[1])
-
-
-_first: Any = compiled(first)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jkm.base.arguments import Numeric, as_count, as_numbers
+from jkm.base.arguments import Numeric, as_count, as_numbers, as_tol
 from jkm.base.precision import compiled, default_tol
 from jkm.base.records import static
 from jkm.base.sharding import on_any_mesh
@@ -23,6 +23,7 @@ from jkm.methods.labels import Classes, as_array, name_classes, read_labels
 from jkm.methods.results import Result
 from jkm.methods.weights import read_weights, weights_status
 from jkm.operators.costs import stored_bytes
+from jkm.operators.requests import settings_status
 from jkm.rkhs.function import RKHSFunction
 
 # Working sets that a pair of classes may take by default: this many, and one more for each row.
@@ -123,7 +124,7 @@ def svm(
     n, dtype, count = sample.n, sample.dtype, len(classes)
     weights = read_weights(weights, [read_table("x", sample.points), table], dtype)
     cost = as_numbers("cost", cost, dtype)
-    tol = as_numbers("tol", default_tol(dtype) if tol is None else tol, dtype)
+    tol = as_tol(tol, dtype)
     steps = BASE_STEPS + n if steps is None else as_count("steps", steps)
     if (size := n * math.comb(count, 2) * dtype.itemsize) > stored_bytes():
         raise JKMError(
@@ -153,7 +154,7 @@ def _fit(
         weights_status(weights),
         unless((counted & (numbers != numbers[counted.argmax()])).any(), Status.ONE_CLASS),
         unless((cost > 0) & all_finite(cost * weights), Status.BAD_COST),
-        unless((tol >= 0) & (tol < 1), Status.BAD_TOL),
+        settings_status(None, tol),
     )
     # After a failure no variable can move, so the search ends at once.
     bounds = jnp.where(status == 0, cost * weights, 0)

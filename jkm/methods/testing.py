@@ -13,7 +13,7 @@ from jkm.base.precision import precise
 from jkm.base.status import JKMError
 from jkm.base.tables import Data, read_table
 from jkm.base.tracing import is_traced, undifferentiable
-from jkm.kernels.base import Kernel, bind
+from jkm.kernels.base import Kernel, bind, inspect_table
 from jkm.kernels.discrete import Delta
 from jkm.methods.results import Result
 from jkm.nulls.distributions import NullDistribution
@@ -62,7 +62,7 @@ def read_resampling(
     table = read_table("groups", groups)
     if table.numbers.shape != (n, 1):
         raise JKMError(f"`groups` has shape {table.numbers.shape}. Pass {n} labels, one a row.")
-    codes = bind(Delta(), table, jnp.result_type(float))[1][:, 0]
+    codes = bind(Delta(), *inspect_table(Delta(), table), jnp.result_type(float))[1][:, 0]
     if not is_traced(codes) and not np.isfinite(np.asarray(codes)).all():
         raise JKMError("`groups` has missing values. Give every row a group.")
     return count or GROUP_PERMUTATIONS, codes

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jkm.base.arguments import random_rows
-from jkm.linalg.tiles import map_rows, split
+from jkm.linalg.tiles import map_rows, sum_rows, total
 from jkm.nulls.distributions import MatchedNull, NullDistribution
 from jkm.nulls.resampling import log_resampled
 from jkm.nulls.tails import Null, log_tail
@@ -27,16 +27,14 @@ def off_diagonal_sum(features: Sequence[Array], signs: Array | None = None) -> A
     first, *others = features
     first = first if signs is None else first * signs[:, None]
 
-    def add(total: Array, tile: list[Array]) -> tuple[Array, None]:
-        joint = tile[1]
-        for factor in tile[2:]:
+    def moments(others: list[Array], first: Array) -> Array:
+        joint = others[0]
+        for factor in others[1:]:
             joint = (joint[:, :, None] * factor[:, None]).reshape(len(joint), -1)
-        return total + tile[0].T @ joint, None
+        return first.T @ joint
 
-    zero = jnp.zeros((first.shape[1], math.prod(f.shape[1] for f in others)), first.dtype)
-    total, _ = jax.lax.scan(add, zero, [split(f, TILE, "constant") for f in (first, *others)])
     own = jnp.stack([jnp.square(f).sum(axis=1) for f in features]).prod(axis=0)
-    return jnp.square(total).sum() - own.sum()
+    return total(jnp.square(sum_rows(moments, others, first, TILE))) - own.sum()
 
 
 def sign_test(

@@ -109,7 +109,10 @@ class Gram(Record):
         raise NotImplementedError
 
     def sweep_shifts(self, b: Array, shifts: Array) -> tuple[Array, Array, Array]:
-        """Return `leave_one_out` for every shift, from one reduction. There is no derivative."""
+        """Return `leave_one_out` for every shift, from one reduction.
+
+        Only the dense form's has a derivative, and only a first one.
+        """
         raise NotImplementedError
 
     def __matmul__(self, b: Array) -> Array:

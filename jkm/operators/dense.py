@@ -82,8 +82,8 @@ class Dense(Streamed):
         On centred vectors it acts as G does, but it can be inverted without any shift.
         """
         null = self.centering.null_vector(self.matrix)
-        lift = self.sample.diagonal.mean() + jnp.finfo(self.sample.dtype).tiny
-        return lax.stop_gradient((self.dense() + lift * null * null.T, lift))
+        lift = lax.stop_gradient(self.sample.diagonal.mean()) + jnp.finfo(self.sample.dtype).tiny
+        return self.dense() + lift * null * null.T, lift
 
     def spectrum(self) -> Spectrum:
         """Return all eigenpairs."""
@@ -130,7 +130,7 @@ class CholeskySmoother(Smoother):
     def of(cls, gram: Dense, reg: Array) -> "CholeskySmoother":
         """Factor the matrix, and check that the dtype resolves it."""
         shift, least = lax.stop_gradient(gram.n * reg), gram.least_shift()
-        lower = shifted_cholesky(gram.invertible()[0], shift)
+        lower = shifted_cholesky(lax.stop_gradient(gram).invertible()[0], shift)
 
         def smallest_eigenvalue() -> Array:
             def iterate(_: int, v: Array) -> Array:

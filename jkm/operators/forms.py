@@ -11,11 +11,7 @@ from jkm.kernels.samples import Sample
 from jkm.linalg.cholesky import PartialCholesky
 from jkm.operators.base import Centering, Gram
 from jkm.operators.dense import Dense
-from jkm.operators.factors import (
-    candidate_rows,
-    finish,
-    on_landmarks,
-)
+from jkm.operators.factors import candidate_rows, finish, on_landmarks
 from jkm.operators.lowrank import LowRank
 from jkm.operators.nystrom import Nystrom, tiled_factor
 from jkm.operators.requests import Request, residual_target

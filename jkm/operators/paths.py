@@ -6,7 +6,9 @@ import jax
 from jax import Array, lax
 
 from jkm.base.precision import precise
+from jkm.base.tracing import is_varied, only_if
 from jkm.operators.base import Gram
+from jkm.operators.dense import Dense
 
 # With up to this many values, a factorisation for each beats one reduction for all.
 FEW_REGS = 2
@@ -29,12 +31,21 @@ def _one_by_one(gram: Gram, b: Array, regs: Array) -> tuple[Array, Array, Array]
     return lax.map(jax.checkpoint(at, prevent_cse=False), regs)
 
 
-@jax.custom_jvp
-def _together(gram: Gram, b: Array, regs: Array) -> tuple[Array, Array, Array]:
+def _sweep(gram: Gram, b: Array, regs: Array) -> tuple[Array, Array, Array]:
     return gram.sweep_shifts(b, gram.n * regs)
+
+
+_together = jax.custom_jvp(_sweep)
 
 
 @_together.defjvp
 @precise
 def _together_jvp(primals: Any, tangents: Any) -> Any:
-    return jax.jvp(_one_by_one, primals, tangents)
+    def refactored() -> Any:
+        return jax.jvp(_one_by_one, primals, tangents)
+
+    if not isinstance(primals[0], Dense):
+        return refactored()
+    # The sweep's own rule is far cheaper at full rank, but it cannot be differentiated again.
+    fixed = lax.stop_gradient(primals)
+    return only_if(is_varied(primals), refactored, lambda: jax.jvp(_sweep, fixed, tangents))

@@ -12,14 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jkm.base.arguments import (
-    Numeric,
-    as_count,
-    as_numbers,
-    exponential_draws,
-    per_variable,
-)
-from jkm.base.precision import default_tol
+from jkm.base.arguments import Numeric, as_count, exponential_draws, per_variable
 from jkm.base.progress import stepwise
 from jkm.base.resources import platform
 from jkm.base.sharding import shard_count
@@ -41,12 +34,9 @@ from jkm.operators.costs import (
     whole_cost,
 )
 from jkm.operators.dense import ROWS_PER_ITERATION
-from jkm.operators.factors import (
-    Progress,
-    pivoted,
-)
+from jkm.operators.factors import Progress, pivoted
 from jkm.operators.lowrank import LowRank
-from jkm.operators.requests import Request, make_request, residual_target
+from jkm.operators.requests import Request, is_limit, make_request, residual_target
 from jkm.operators.streamed import IterativeSmoother, Streamed
 
 T = TypeVar("T")
@@ -98,9 +88,7 @@ def plan(
     sample = variable.sample
     if sum(choice is not None for choice in (rank, landmarks, max_rank)) > 1:
         raise JKMError("`rank`, `landmarks` and `max_rank` exclude each other. Pass only one.")
-    tol = as_numbers("tol", default_tol(sample.dtype) if tol is None else tol, sample.dtype)
-    limit = reg is not None and not is_traced(reg) and not np.any(reg)
-    request = make_request(sample, centering, reg, tol, status, tighten)
+    request, limit = make_request(sample, centering, reg, tol, status, tighten), is_limit(reg)
 
     if landmarks is not None:
         read = sample.kernel._read
@@ -121,8 +109,7 @@ def require_feasible(variable: Variable, work: Work) -> None:
     """Refuse at once what `plan` would refuse for any `reg`, before time goes into choosing one."""
     sample = variable.sample
     if sample.features is None and not whole_cost(sample, work).is_affordable:
-        tol = as_numbers("tol", default_tol(sample.dtype), sample.dtype)
-        _refuse_if_hopeless(make_request(sample, Centering(), None, tol, None, 1.0), work)
+        _refuse_if_hopeless(make_request(sample, Centering(), None, None), work)
 
 
 def paced(function: Callable[..., T], *args: Any, progress: bool, **options: Any) -> T:
@@ -218,7 +205,7 @@ def _in_room(
     """Return a factor of at most `room` columns, which is as narrow as concrete data allow."""
     sample, draws = request.sample, exponential_draws(key, request.sample.n)
     # With many rows, a generous `max_rank` would take far more memory than the data need.
-    tried = () if nystrom or _is_hidden((request, key)) else GROWN_WIDTHS[1::2]
+    tried = () if nystrom or _is_hidden((request, target, key)) else GROWN_WIDTHS[1::2]
     state: Any = None
     for grown in (*(width for width in tried if 2 * width <= room), room + BLOCK - 1):
         factor_cost(sample, min(grown, room)).require(sample.n, APPROXIMATE)
@@ -238,8 +225,8 @@ def _exact(request: Request, work: Work, key: Array | None, limit: bool) -> Gram
     if n <= (SMALL_ROWS if few else 2 * SMALL_ROWS):
         return forms.dense(request, None, limit=limit)
 
-    draws, hidden = exponential_draws(key, n), _is_hidden((request, key))
-    target, state, iterations = residual_target(request), None, float(TYPICAL_ITERATIONS)
+    draws, target = exponential_draws(key, n), residual_target(request)
+    hidden, state, iterations = _is_hidden((request, target, key)), None, float(TYPICAL_ITERATIONS)
     if not hidden:
         _refuse_if_hopeless(request, work)
         state, progress = _grow(sample, target, draws, work)

@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jkm.base.arguments import Numeric, as_count, as_numbers, as_regs, per_variable
-from jkm.base.precision import compiled, default_tol
+from jkm.base.arguments import Numeric, as_count, as_regs, as_tol, per_variable
+from jkm.base.precision import compiled
 from jkm.base.records import Record, static
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, deliver, deliver_scalar, first, seal
 from jkm.base.tables import Data, Schema, stack_rows
-from jkm.base.tracing import is_traced, safe_sqrt
+from jkm.base.tracing import safe_sqrt
 from jkm.kernels.base import Kernel
 from jkm.kernels.samples import Kernels, Sample, Variable, read_variables, variable_of
 from jkm.linalg.tall import held
@@ -25,7 +25,7 @@ from jkm.linalg.tiles import total
 from jkm.operators.base import Centering, Gram
 from jkm.operators.costs import Work, solves
 from jkm.operators.planner import plan, regression_work
-from jkm.operators.requests import settings_status
+from jkm.operators.requests import is_limit, settings_status
 from jkm.operators.roots import inverse_root
 from jkm.operators.traces import off_diagonal_product, trace_product
 from jkm.rkhs.embedding import combination
@@ -299,18 +299,12 @@ def _build(
     key: Array | None,
 ) -> Any:
     samples, schemas = zip(*variables, strict=True)
-    dtype = samples[X].dtype
-    tol = as_numbers("tol", default_tol(dtype) if tol is None else tol, dtype)
+    tol = as_tol(tol, samples[X].dtype)
     rooms = per_variable("max_rank", max_rank, 2)
     rooms = tuple(None if room is None else as_count("max_rank", room) for room in rooms)
-    limits = tuple(reg is not None and not is_traced(reg) and not np.any(reg) for reg in regs)
-    status = _status(samples, regs, tol)
+    status = first(*(s.status for s in samples), *(settings_status(reg, tol) for reg in regs))
+    limits = tuple(map(is_limit, regs))
     return deliver(kind(status, samples, regs, tol, key, schemas, rooms, limits), status)
-
-
-@compiled
-def _status(samples: tuple[Sample, ...], regs: tuple[Array | None, ...], tol: Array) -> Array:
-    return first(*(s.status for s in samples), *(settings_status(reg, tol) for reg in regs))
 
 
 @on_any_mesh

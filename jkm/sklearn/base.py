@@ -14,8 +14,10 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jkm.base.tables import Data, read_table
+from jkm.methods.subspace import Subspace
 
 R = TypeVar("R")
+S = TypeVar("S", bound=Subspace)
 Seed: TypeAlias = int | np.random.RandomState | None
 
 
@@ -106,3 +108,13 @@ class SupervisedTransformer(Transformer):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = tags.target_tags.multi_output = True
         return tags
+
+
+class SubspaceTransformer(SupervisedTransformer):
+    """A transformer that projects on the subspace that its function finds."""
+
+    def _fit_subspace(self, function: Callable[..., S], X: Data, y: Data) -> S:
+        fit = self._fit(function, self._read_training(X, y), y)
+        self.components_, self.mean_, self.basis_ = fit.projection.T, fit.mean, fit.basis
+        self.kernel_, self.reg_, self._n_features_out = fit.kernel, fit.reg, len(self.components_)
+        return fit

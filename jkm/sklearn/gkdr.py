@@ -6,11 +6,11 @@ from jkm.base.arguments import Numeric
 from jkm.base.tables import Data
 from jkm.kernels.samples import Kernels
 from jkm.methods.gkdr import DEFAULT_KERNELS, DEFAULT_REG, GKDRResult, gkdr
-from jkm.sklearn.base import Seed, SupervisedTransformer
+from jkm.sklearn.base import Seed, SubspaceTransformer
 from jkm.sklearn.nested import NestedKernel
 
 
-class GKDR(SupervisedTransformer, NestedKernel):
+class GKDR(SubspaceTransformer, NestedKernel):
     """`jkm.gkdr` as a transformer. The parameters are its keywords, with `random_state` for `key`.
 
     Attributes:
@@ -51,8 +51,5 @@ class GKDR(SupervisedTransformer, NestedKernel):
 
     def fit(self, X: Data, y: Data) -> Self:
         """Fit to numeric inputs (n, d), and responses or labels (n,) or (n, t)."""
-        fit = self._fit(gkdr, self._read_training(X, y), y)
-        self.components_, self.mean_, self.basis_ = fit.projection.T, fit.mean, fit.basis
-        self.eigenvalues_, self.kernel_, self.reg_ = fit.eigenvalues, fit.kernel, fit.reg
-        self._n_features_out = len(self.components_)
+        self.eigenvalues_ = self._fit_subspace(gkdr, X, y).eigenvalues
         return self

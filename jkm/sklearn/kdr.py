@@ -7,14 +7,14 @@ from jkm.base.tables import Data
 from jkm.kernels.radial import Gaussian
 from jkm.kernels.samples import Kernels
 from jkm.methods.kdr import KDRResult, kdr
-from jkm.sklearn.base import Seed, SupervisedTransformer
+from jkm.sklearn.base import Seed, SubspaceTransformer
 from jkm.sklearn.nested import NestedKernel
 
 if TYPE_CHECKING:
     import optax
 
 
-class KDR(SupervisedTransformer, NestedKernel):
+class KDR(SubspaceTransformer, NestedKernel):
     """`jkm.kdr` as a transformer. The parameters are its keywords, with `random_state` for `key`.
 
     Attributes:
@@ -61,8 +61,5 @@ class KDR(SupervisedTransformer, NestedKernel):
 
     def fit(self, X: Data, y: Data) -> Self:
         """Fit to numeric inputs (n, d), and responses or labels (n,) or (n, t)."""
-        fit = self._fit(kdr, self._read_training(X, y), y)
-        self.components_, self.mean_, self.basis_ = fit.projection.T, fit.mean, fit.basis
-        self.objective_, self.kernel_, self.reg_ = fit.objective, fit.kernel, fit.reg
-        self._n_features_out = len(self.components_)
+        self.objective_ = self._fit_subspace(kdr, X, y).objective
         return self

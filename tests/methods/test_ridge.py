@@ -190,3 +190,42 @@ def test_path_derivatives(options):
         return sum(ref.loo_and_gcv(ref.gaussian(x, x, sigma), Y, reg)[0] for reg in regs)
 
     assert_derivatives(loss, expected, (X, SIGMA, [1e-3, 2e-3, 5e-3]), forward=False)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("x", [X[:40], X[np.arange(40) % 9]], ids=["distinct", "tied"])
+def test_path_has_first_and_second_derivatives_in_everything(x, dtype):
+    def losses(t, path):
+        weights, regs = (
+            np.abs(Y[:40, 1]) + 1 + t * Y[40:80, 0],
+            np.array([1e-4, 1e-2, 1.0]) * (1 + t),
+        )
+        return path(x + t * X[40:80], Y[:40, 0] + t * Y[:40, 1], regs, weights)
+
+    def ours(x, y, regs, w):
+        return jkm.ridge_path(x, y, regs, kernel=KERNEL, weights=w).loo_mse.sum()
+
+    def refits(x, y, regs, w):
+        return sum(ref.loo_by_refits(ref.gaussian(x, x, SIGMA), y, reg, w, True) for reg in regs)
+
+    h = 3e-4
+    far_down, down, at, up, far_up = (losses(k * h, refits) for k in range(-2, 3))
+    slope = jax.grad(lambda t: losses(t, ours))
+    assert_close(
+        jax.jit(slope)(0.0), (8 * (up - down) - far_up + far_down) / (12 * h), 10 * accuracy(dtype)
+    )
+    if dtype == np.float64:
+        expected = (16 * (up + down) - 30 * at - far_up - far_down) / (12 * h**2)
+        for second in jax.jacfwd(slope), jax.grad(slope):
+            assert_close(jax.jit(second)(0.0), expected, 1e-3)
+
+
+@pytest.mark.thorough
+def test_the_automatic_reg_stops_before_rounding_moves_a_noisy_fit():
+    rng = np.random.default_rng(0)
+    x, new = rng.uniform(size=1200), rng.uniform(size=50)
+    y = np.sin(60 * x) + 0.1 * rng.normal(size=1200)
+    fit = jkm.ridge(x, y, kernel=jkm.Gaussian(0.3))
+    k, k_new = ref.gaussian(x, x, 0.3), ref.gaussian(new, x, 0.3)
+    assert fit.reg < 1e-9
+    assert_close(fit.predict(new), ref.predict(k, k_new, y, float(fit.reg)), accuracy(np.float64))
