@@ -76,6 +76,12 @@ def test_a_missing_label_in_new_rows_is_refused():
         f([0, 1, np.nan])
 
 
+def test_a_mask_of_columns_has_one_flag_for_each():
+    assert_close(jkm.gram(UNIT.on([False, True]), X), ref.gaussian(X[:, 1], X[:, 1], 1.0))
+    with pytest.raises(jkm.JKMError, match="mask of 1 for 2"):
+        jkm.gram(UNIT.on([True]), X)
+
+
 def test_repeated_column_names_are_not_guessed_at():
     table = pd.DataFrame(np.eye(3), columns=["a", "a", "b"])
     with pytest.raises(jkm.JKMError, match="repeat"):

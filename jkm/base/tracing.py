@@ -36,30 +36,55 @@ def only_if(needed: Array, careful: Callable[[], T], quick: Callable[[], T]) -> 
     return lax.cond(_anywhere(needed), careful, quick)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
-def _refuse(tree: Any, message: str) -> Any:
-    return tree
+@functools.cache
+def _refusal(what: str) -> Callable[[Any], Any]:
+    """Return an identity that raises under differentiation.
 
+    A reverse pass through a `scan` strips the rules from the functions in its body, so a second
+    derivative would pass a bare `custom_jvp` unnoticed. It does not look inside a `custom_vmap`.
+    """
+    refuse = jax.custom_jvp(lambda leaves: leaves)
+    shielded = jax.custom_batching.custom_vmap(lambda leaves: refuse(leaves))
 
-@_refuse.defjvp
-def _refuse_jvp(message: str, primals: Any, tangents: Any) -> NoReturn:
-    raise TypeError(message)
+    @refuse.defjvp
+    def complain(primals: Any, tangents: Any) -> NoReturn:
+        raise TypeError(f"jkm cannot differentiate {what}. Wrap its inputs in `stop_gradient`.")
+
+    shielded.def_vmap(lambda size, batched, leaves: (shielded(leaves), batched[0]))
+    return jax.jit(shielded, inline=True)
 
 
 def undifferentiable(tree: T, what: str) -> T:
     """Pass `tree` through, and raise if it is ever differentiated."""
-    return _refuse(tree, f"jkm cannot differentiate {what}. Wrap its inputs in `stop_gradient`.")
+    if not is_traced(tree):
+        return tree
+    leaves, structure = jax.tree.flatten(tree)
+    return jax.tree.unflatten(structure, _refusal(what)(leaves))
 
 
-@jax.custom_jvp
+def only_by_rule(function: Callable[..., T]) -> "jax.custom_jvp[T]":
+    """Return `jax.custom_jvp(function)`, for a body whose own derivative would be wrong."""
+
+    @functools.wraps(function)
+    def body(*args: Any) -> T:
+        return function(*undifferentiable(args, "twice through a `scan` or `map`"))
+
+    return jax.custom_jvp(body)
+
+
+@only_by_rule
+def _raised_by_rule(flag: Array, tree: object) -> Array:
+    return flag
+
+
+@_raised_by_rule.defjvp
+def _raise_flag(primals: Any, tangents: Any) -> tuple[Array, Any]:
+    return jnp.asarray(True), np.zeros((), jax.dtypes.float0)
+
+
 def is_varied(tree: object) -> Array:
     """Say whether a derivative is being taken in `tree`. In a rule, that is a second derivative."""
-    return jnp.asarray(False)
-
-
-@is_varied.defjvp
-def _is_varied_jvp(primals: Any, tangents: Any) -> tuple[Array, Any]:
-    return jnp.asarray(True), np.zeros((), jax.dtypes.float0)
+    return _raised_by_rule(jnp.asarray(False), tree)
 
 
 def safe_sqrt(value: Array) -> Array:

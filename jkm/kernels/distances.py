@@ -16,6 +16,8 @@ FUSED_COLUMNS = 8
 # With more the expanded square is faster than differences. In a block of this size it is faster
 # from half as many on, by enough to pay for its compilation.
 LARGE_BLOCK = 2**19
+# Up to this many differences are taken all at once, which is the shortest program.
+FEW_DIFFERENCES = 2**17
 # Columns summed in each step of a loop over more. Every one adds to the time of compilation.
 LOOPED_COLUMNS = 4
 
@@ -54,6 +56,8 @@ def of_squared_distances(
     d = x.shape[1]
     if d <= FUSED_COLUMNS // (2 if len(x) * len(y) >= LARGE_BLOCK else 1):
         return profile(summed_squares(x, y, inverse))
+    if len(x) * len(y) * d <= FEW_DIFFERENCES:
+        return profile(jnp.square((x[:, None] - y) * inverse).sum(axis=2))
     eps = epsilon(x.dtype)
     centre = lax.stop_gradient((x if len(x) > len(y) else y).mean(axis=0))
     u, v = (x - centre) * inverse, (y - centre) * inverse

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jkm.base.precision import precise
+from jkm.base.tracing import only_by_rule
 
 T = TypeVar("T")
 
@@ -103,7 +104,7 @@ def lower_half(symmetric: Array) -> Array:
     return jnp.tril(symmetric) - jnp.diag(jnp.diag(symmetric)) / 2
 
 
-@jax.custom_jvp
+@only_by_rule
 def cholesky(matrix: Array) -> Array:
     """Return the lower factor, which is NaN unless the matrix is positive definite."""
     return _cholesky(matrix)
@@ -122,7 +123,7 @@ def shifted_cholesky(matrix: Array, shift: Array | float) -> Array:
     return cholesky(matrix + shift * jnp.eye(len(matrix), dtype=matrix.dtype))
 
 
-@jax.custom_jvp
+@only_by_rule
 def orthonormalize(tall: Array) -> Array:
     """Return the Gram-Schmidt basis of the columns, completed where they are dependent."""
     q, r = qr(tall)

@@ -163,15 +163,16 @@ def ritz_pairs(pencil: Pencil, size: int, count: int, steps: int) -> tuple[Array
         images = jnp.hstack([state.images, pencil.a(weighted)])
         weighted = vectors if pencil.b is None else jnp.hstack([state.weighted, weighted])
         filled = (vectors * weighted).sum(axis=0) > 0.5
-        values, rotation = _restart(weighted.T @ images, filled, 2 * block, keep)
+        projected = weighted.T @ images
+        values, rotation = _restart(projected, filled, 2 * block, keep)
         vectors, weighted, images = vectors @ rotation, weighted @ rotation, images @ rotation
 
         # The residual's part inside the basis is the error of inexact products, and stays.
         residual = (images - vectors * values)[:, :block]
         residual -= vectors @ (weighted.T @ residual)
-        error = jnp.where(
-            harmless, 0, worst_ratio(column_norms(residual[:, :count]), allowed(values))
-        )
+        error = worst_ratio(column_norms(residual[:, :count]), allowed(values))
+        # A failed product would otherwise pass for an empty slot, and so for a zero eigenvalue.
+        error = jnp.where(jnp.isfinite(projected).all(), jnp.where(harmless, 0, error), jnp.nan)
         search = residual if guide is None else guide.steer(residual, values[:block], trusted)
         return _Ritz(values, vectors, weighted, images, search, error, state.step + 1)
 

@@ -19,6 +19,8 @@ from jkm.rkhs.function import RKHSFunction
 
 # Late components are small beside Tr G, and need a matrix this much closer than `tol` asks.
 TIGHTEN = 0.01
+# A residual is relative to its own eigenvalue, so this share of `tol` is enough there.
+RESIDUAL = 0.1
 LANCZOS_STEPS = 12
 
 
@@ -84,7 +86,7 @@ def kpca(
 @compiled
 def principal_components(gram: Gram, *, count: int) -> KPCAResult:
     """Return the kernel PCA of a planned operator."""
-    values, vectors = gram.eigenpairs(count)
+    values, vectors = gram.eigenpairs(count, gram.tol * RESIDUAL / TIGHTEN)
     vectors = vectors * orientation(vectors, gram.sample.points)
     axes = gram.expand(safe_divide(vectors, safe_sqrt(values)))
     means = gram.centering.mean(axes.values)

@@ -13,7 +13,7 @@ from jax.tree_util import Partial
 from jkm.base.precision import RESOLUTION, epsilon
 from jkm.base.records import Record, static
 from jkm.base.status import Status
-from jkm.base.tracing import is_traced
+from jkm.base.tracing import is_traced, safe_divide
 from jkm.kernels.samples import Sample
 from jkm.linalg.eigen import Guide, Pencil, top_eigenpairs
 from jkm.linalg.tall import Tall
@@ -146,6 +146,10 @@ class Gram(Record):
         """Return the smallest `n·reg` that is sure to be resolved."""
         return RESOLUTION * self.rounding()
 
+    def lift(self) -> Array:
+        """Return a positive constant on the scale of G's eigenvalues."""
+        return lax.stop_gradient(self.sample.diagonal.mean()) + jnp.finfo(self.sample.dtype).tiny
+
     def expand(self, b: Array) -> Expansion:
         """Return the functions `Σᵢ (Tᵀb)ᵢ k(·, xᵢ)`, whose centred values are `Gb`."""
         coefficients = self.centering.transpose(b)
@@ -163,9 +167,12 @@ class Gram(Record):
         """Return approximate eigenpairs, if the form has them cheaply."""
         return None
 
-    def eigenpairs(self, count: int) -> tuple[Array, Array]:
-        """Return the largest eigenvalues and their unit vectors. Both are zero beyond the rank."""
-        pencil = Pencil(Partial(apply, self), self.tol, 2 * self.rounding(), guide=self.guide())
+    def eigenpairs(self, count: int, tol: Array) -> tuple[Array, Array]:
+        """Return the largest eigenvalues and their unit vectors. Both are zero beyond the rank.
+
+        An iteration stops at residuals of `tol` times their eigenvalues.
+        """
+        pencil = Pencil(Partial(apply, self), tol, 2 * self.rounding(), guide=self.guide())
         return top_eigenpairs(pencil, self.n, count)
 
     def reweighted(self, weights: Array) -> Self:
@@ -191,6 +198,11 @@ class Smoother(Record):
         return None
 
     @property
+    def noise(self) -> Array:
+        """The error that rounding leaves in R."""
+        return safe_divide(self.gram.rounding(), self.shift)
+
+    @property
     def blame(self) -> Status | Array:
         """The failure to report if a solve comes out NaN."""
         return Status.OVERFLOW
@@ -200,13 +212,22 @@ class Smoother(Record):
         project = self.gram.centering.project
         if not is_traced((self, b)):
             return project(self._solve(project(b)))
-        solution = lax.custom_linear_solve(
-            lambda v: self.gram @ v + self.shift * v,
-            project(b),
-            lambda _, b: self._solve(b),
-            symmetric=True,
-        )
-        return project(solution)
+        gram, shift = self.gram, self.shift
+        # Weights turn the null vector, so the solution's derivative has a part along it. There the
+        # system gets an eigenvalue that can be inverted without any shift.
+        turns = gram.centering.centered and gram.centering.scale is not None
+        null, lift = gram.centering.null_vector(b), gram.lift() + lax.stop_gradient(shift)
+
+        def along(v: Array) -> Array:
+            return null * (null * v).sum(axis=0)
+
+        def multiply(v: Array) -> Array:
+            return gram @ v + (shift * project(v) + lift * along(v) if turns else shift * v)
+
+        def invert(_: object, b: Array) -> Array:
+            return project(self._solve(project(b))) + along(b) / lift if turns else self._solve(b)
+
+        return project(lax.custom_linear_solve(multiply, project(b), invert, symmetric=True))
 
     def inverse(self) -> Array:
         """Return `(G + n·reg·I)⁻¹ P` as an n-by-n array."""

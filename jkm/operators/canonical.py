@@ -14,7 +14,8 @@ import numpy as np
 from jax import Array, lax
 from jax.tree_util import Partial
 
-from jkm.base.precision import epsilon
+from jkm.base.precision import RESOLUTION, epsilon
+from jkm.base.status import Status, first, unless
 from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.linalg.eigen import Pencil, probes, top_eigenpairs, top_of_matrix
 from jkm.linalg.tall import inner
@@ -75,8 +76,11 @@ def _iterate(smoothers: list[Smoother], count: int) -> Canonical:
     gains = gains if views == 2 else jnp.full_like(gains, gains.max())
     scaled = [Partial(_smooth, s, gain) for s, gain in zip(smoothers, gains, strict=True)]
 
-    rounding = jnp.array([safe_divide(s.gram.rounding(), s.shift) for s in smoothers])
-    floor = safe_divide(rounding, gains).sum() / 16 + 16 * epsilon(gains.dtype)
+    noise = jnp.array([smoother.noise for smoother in smoothers])
+    # A solve may succeed where R as a whole is lost, and every eigenvalue would pass for zero.
+    resolved = unless(RESOLUTION * noise.max() < 1, Status.UNRESOLVED)
+    smoothers = [s.replace(status=first(s.status, resolved)) for s in smoothers]
+    floor = safe_divide(noise, gains).sum() / 16 + 16 * epsilon(gains.dtype)
     if any(isinstance(smoother, IterativeSmoother) for smoother in smoothers):
         floor += gram.tol / 64  # The error of an inexact solve does not shrink with the eigenvalue.
     floor = lax.stop_gradient(floor)

@@ -10,7 +10,7 @@ from jax.tree_util import Partial
 from jkm.base.precision import precise
 from jkm.base.sharding import replicated, shard_count
 from jkm.base.status import Status, all_finite, first, unless
-from jkm.base.tracing import only_if
+from jkm.base.tracing import only_by_rule, only_if
 from jkm.kernels.samples import Sample
 from jkm.linalg.direct import eigh, shifted_cholesky, solve_cholesky
 from jkm.linalg.eigen import probes
@@ -26,7 +26,7 @@ ROWS_PER_ITERATION = 30
 
 @jax.custom_jvp
 def _product(sample: Sample, matrix: Array, b: Array) -> Array:
-    return matmul(matrix, b)
+    return matmul(_matrix(sample, matrix), b)
 
 
 @_product.defjvp
@@ -38,7 +38,7 @@ def _product_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return _product(*primals), change + matmul(_matrix(sample, matrix), tangents[2])
 
 
-@jax.custom_jvp
+@only_by_rule
 def _matrix(sample: Sample, matrix: Array) -> Array:
     return matrix
 
@@ -76,14 +76,13 @@ class Dense(Streamed):
         weighted = self.matrix if scale is None else scale * self.matrix * scale.T
         return super().norm() if self.sketch is not None else jnp.linalg.norm(weighted)
 
-    def invertible(self) -> tuple[Array, Array]:
-        """Return G with the null vector of the centring lifted to an eigenvalue, and that value.
+    def invertible(self) -> Array:
+        """Return G with the null vector of the centring lifted to an eigenvalue.
 
         On centred vectors it acts as G does, but it can be inverted without any shift.
         """
         null = self.centering.null_vector(self.matrix)
-        lift = lax.stop_gradient(self.sample.diagonal.mean()) + jnp.finfo(self.sample.dtype).tiny
-        return self.dense() + lift * null * null.T, lift
+        return self.dense() + self.lift() * null * null.T
 
     def spectrum(self) -> Spectrum:
         """Return all eigenpairs."""
@@ -113,24 +112,24 @@ class Dense(Streamed):
         return only_if(stalled, factored, lambda: solution)
 
     def sweep_shifts(self, b: Array, shifts: Array) -> tuple[Array, Array, Array]:
-        matrix, lift = self.invertible()
-        solutions, diagonals = shifted_inverses(matrix, b, shifts)
-        diagonals -= self.centering.null_vector(b).T ** 2 / (lift + shifts[:, None])
+        solutions, diagonals = shifted_inverses(self.invertible(), b, shifts)
+        diagonals -= self.centering.null_vector(b).T ** 2 / (self.lift() + shifts[:, None])
         # The trace of the inverse bounds the smallest eigenvalue from below.
         smallest = jnp.maximum(shifts, 1 / diagonals.sum(axis=1))
         return solutions, diagonals, smallest > self.least_shift()
 
 
 class CholeskySmoother(Smoother):
-    """`G + n·reg·I = lower @ lower.T` on centred vectors."""
+    """`G + n·reg·I = lower @ lower.T` on centred vectors. Its eigenvalues exceed `smallest`."""
 
     lower: Array
+    smallest: Array
 
     @classmethod
     def of(cls, gram: Dense, reg: Array) -> "CholeskySmoother":
         """Factor the matrix, and check that the dtype resolves it."""
         shift, least = lax.stop_gradient(gram.n * reg), gram.least_shift()
-        lower = shifted_cholesky(lax.stop_gradient(gram).invertible()[0], shift)
+        lower = shifted_cholesky(lax.stop_gradient(gram).invertible(), shift)
 
         def smallest_eigenvalue() -> Array:
             def iterate(_: int, v: Array) -> Array:
@@ -141,7 +140,12 @@ class CholeskySmoother(Smoother):
 
         smallest = only_if(shift <= least, smallest_eigenvalue, lambda: shift)
         resolved = (smallest > least) & jnp.isfinite(lower[-1, -1])
-        return cls(gram, reg, first(gram.status, unless(resolved, Status.UNRESOLVED)), lower)
+        status = first(gram.status, unless(resolved, Status.UNRESOLVED))
+        return cls(gram, reg, status, lower, smallest)
+
+    @property
+    def noise(self) -> Array:
+        return self.gram.rounding() / self.smallest
 
     def _solve(self, b: Array) -> Array:
         return solve_cholesky(self.lower, b)
@@ -160,8 +164,14 @@ def _inverse_diagonal(smoother: CholeskySmoother) -> Array:
 def _inverse_diagonal_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     # One product, where the implicit rule would take a product and a solve with n columns each.
     inverse = primals[0].inverse()
-    _, (change, shift) = jax.jvp(lambda s: (s.gram.dense(), s.shift), primals, tangents)
-    return jnp.diag(inverse), -row_totals((inverse @ change + shift * inverse) * inverse)
+
+    def parts(smoother: CholeskySmoother) -> tuple[Array, Array, Array]:
+        return smoother.gram.dense(), smoother.shift, smoother.gram.centering.null_vector(inverse)
+
+    (_, _, null), (change, shift, turn) = jax.jvp(parts, primals, tangents)
+    # Other weights turn the null vector, and with it the space on which G is inverted.
+    turned = 2 * (null * (inverse @ turn))[:, 0]
+    return jnp.diag(inverse), -row_totals((inverse @ change + shift * inverse) * inverse) - turned
 
 
 class PseudoSmoother(Smoother):

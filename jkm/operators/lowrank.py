@@ -9,7 +9,7 @@ from jax.tree_util import Partial
 
 from jkm.base.precision import RESOLUTION, epsilon, precise
 from jkm.base.status import Status, all_finite, first, unless
-from jkm.base.tracing import safe_divide, safe_sqrt
+from jkm.base.tracing import only_by_rule, safe_divide, safe_sqrt
 from jkm.kernels.samples import Sample
 from jkm.linalg.direct import (
     eigh,
@@ -49,7 +49,7 @@ class Landmarks(NamedTuple):
         return invert_lower(self.lower).T * self.used
 
 
-@jax.custom_jvp
+@only_by_rule
 def differentiable(sample: Sample, factor: Array, landmarks: Landmarks) -> tuple[Array, Landmarks]:
     """Give a computed factor the derivative that it has when the choice of pivots is fixed."""
     return factor, landmarks
@@ -183,7 +183,7 @@ class LowRank(Gram):
         slope = spectrum.apply(Partial(_secant_from_zero, function), moments)
         return self.expand(function(jnp.zeros((), b.dtype)) * b + self.root @ slope)
 
-    def eigenpairs(self, count: int) -> tuple[Array, Array]:
+    def eigenpairs(self, count: int, tol: Array) -> tuple[Array, Array]:
         values, axes = top_of_matrix(self.covariance(), count, self.rounding())
         vectors = safe_divide(self.root @ axes, safe_sqrt(values))
         # Dividing by a small eigenvalue has magnified the leading vectors' rounding.
@@ -241,6 +241,13 @@ class LowRankSmoother(Smoother):
     @property
     def root(self) -> Tall:
         return times(self.gram.root, self.whitener)
+
+    @property
+    def noise(self) -> Array:
+        if self.gram.landmarks is not None:
+            return super().noise
+        lengths = jnp.sqrt(jnp.diag(self.gram.covariance()))
+        return epsilon(lengths.dtype) * jnp.linalg.norm(lengths @ jnp.abs(self.whitener))
 
     def weights(self, b: Array) -> Array:
         """Return the ridge weights on the factor's columns."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 
 from jkm.base.precision import precise
@@ -28,6 +29,8 @@ def _one_by_one(gram: Gram, b: Array, regs: Array) -> tuple[Array, Array, Array]
         smoother = gram.smoother(reg)
         return *smoother.leave_one_out(b), smoother.status == 0
 
+    if len(regs) <= FEW_REGS:  # Outside a loop, a factor's rules can be differentiated twice.
+        return jax.tree.map(lambda *parts: jnp.stack(parts), *map(at, regs))
     return lax.map(jax.checkpoint(at, prevent_cse=False), regs)
 
 

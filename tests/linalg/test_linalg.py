@@ -3,11 +3,12 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from jax.tree_util import Partial
 
 import jkm
 from jkm.linalg.cg import conjugate_gradients
 from jkm.linalg.cholesky import PartialCholesky, extend
-from jkm.linalg.eigen import top_of_matrix
+from jkm.linalg.eigen import Pencil, top_eigenpairs, top_of_matrix
 from jkm.linalg.median import middle_positions
 from jkm.linalg.tiles import tiled_product
 from tests import reference as ref
@@ -31,6 +32,11 @@ def test_conjugate_gradients_solves_each_column_or_gives_nan():
     assert_close(solution[:, :2], np.linalg.solve(a, b[:, :2]))
     assert np.isnan(solution[:, 2]).all()
     assert np.isnan(conjugate_gradients(lambda v: a @ v, b[:, :1], slack=1e-10, steps=2)).all()
+
+
+def test_lanczos_does_not_take_a_failed_product_for_a_zero_eigenvalue():
+    pencil = Pencil(Partial(lambda v: v * jnp.nan), jnp.asarray(1e-6), jnp.asarray(1e-12))
+    assert np.isnan(top_eigenpairs(pencil, 300, 1)[0]).all()
 
 
 def test_lanczos_resolves_clusters_and_repeated_eigenvalues():

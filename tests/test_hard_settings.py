@@ -1,0 +1,88 @@
+"""Bandwidths, penalties and units over many decades: the formula within rounding, or an error."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+
+import jkm
+from tests import reference as ref
+from tests.strategies import examples, pairs, powers_of_ten, tables
+from tests.support import N, accuracy
+
+KERNELS = {
+    "Gaussian": lambda x, s: (jkm.Gaussian(s * x.std(axis=0)), ref.gaussian(x, x, s * x.std(0))),
+    "Linear": lambda x, s: (jkm.Linear(), x @ x.T),
+    "Polynomial": lambda x, s: (jkm.Polynomial(2, s), (x @ x.T + s) ** 2),
+}
+# Each is a call on (x, y, both kernels, both regs), and its formula on (both matrices, y, regs).
+METHODS = {
+    "ridge": (
+        lambda x, y, k, r, **form: jkm.ridge(x, y, kernel=k[0], reg=r[0], **form).predict(x),
+        lambda k, y, r: ref.smoother(k[0], r[0]) @ (y - y.mean()) + y.mean(),
+    ),
+    "ridge_path": (
+        lambda x, y, k, r, **form: jkm.ridge_path(x, y, [*r, 1], kernel=k[0], **form).loo_mse[:2],
+        lambda k, y, r: [ref.loo_and_gcv(k[0], y, reg)[0] for reg in r],
+    ),
+    "kcca": (
+        lambda x, y, k, r, **form: jkm.kcca(x, y, kernel=k, reg=r, **form).regularized_correlations,
+        lambda k, y, r: ref.kcca(k, k, r, 1)[0],
+    ),
+    "normalized": (
+        lambda x, y, k, r, **form: jkm.hsic(x, y, kernel=k, reg=r, normalized=True, **form),
+        lambda k, y, r: np.trace(ref.smoother(k[0], r[0]) @ ref.smoother(k[1], r[1])),
+    ),
+    "conditional_trace": (
+        lambda x, y, k, r, **form: jkm.conditional_trace(x, y, kernel=k, reg=r[0], **form),
+        lambda k, y, r: ref.conditional_trace(*k, r[0]),
+    ),
+    "hsic": (
+        lambda x, y, k, r, **form: jkm.hsic(x, y, kernel=k, **form),
+        lambda k, y, r: ref.hsic(*k),
+    ),
+    "kpca": (
+        lambda x, y, k, r, **form: jkm.kpca(x, 2, kernel=k[0], **form).eigenvalues,
+        lambda k, y, r: np.linalg.eigvalsh(ref.center(k[0]))[:-3:-1] / len(y),
+    ),
+}
+
+
+def rounded(matrix, dtype, seed):
+    """Move the matrix by a few roundings of its norm, which the first promise allows."""
+    rng, size = np.random.default_rng(seed), np.finfo(dtype).eps * np.diag(matrix).mean()
+    smooth, rough = rng.normal(size=(len(matrix), 8)), rng.normal(size=matrix.shape)
+    return matrix + size * (smooth @ smooth.T + 2 * (rough + rough.T))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("form", ["dense", "streamed", "lowrank"], indirect=True)
+@pytest.mark.parametrize("kernel", ["Gaussian", "Linear", "Polynomial"])
+@pytest.mark.parametrize("method", METHODS)
+@examples(25)
+@given(
+    table=tables(N),
+    units=pairs(powers_of_ten(-3, 3)),
+    widths=pairs(powers_of_ten(-1.5, 2)),
+    regs=pairs(powers_of_ten(-12, 3) | powers_of_ten(-5, -1)),
+)
+def test_any_setting_is_right_or_refused(method, kernel, form, dtype, table, units, widths, regs):
+    x, y = (
+        (a * unit).astype(dtype).astype(float) for a, unit in zip(table, (units, 1), strict=True)
+    )
+    (kx, matrix_x), (ky, matrix_y) = (
+        KERNELS[kernel](x, widths[0]),
+        KERNELS["Gaussian"](y, widths[1]),
+    )
+    call, formula = METHODS[method]
+    try:
+        found = call(x, y, (kx, ky), regs, **form)
+    except jkm.JKMError:
+        # A refusal needs a penalty that is tiny beside the kernel's values, or a lack of room.
+        least = 1e-8 if dtype == np.float64 else 1e-4
+        assert form or min(regs) < least * max(np.diag(matrix_x).mean(), 1)
+        return
+    matrices = [matrix_x, matrix_y]
+    expected = np.asarray(formula(matrices, y, regs))
+    moved = [formula([rounded(m, dtype, seed) for m in matrices], y, regs) for seed in (0, 1)]
+    allowed = accuracy(dtype) * np.abs(expected).max() + 4 * np.abs(moved - expected).max()
+    assert np.abs(found - expected).max() <= allowed
