@@ -9,7 +9,7 @@ Importing this module registers the test under the name that `kci` holds:
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import jax
 import numpy as np
@@ -107,9 +107,8 @@ class KCI(CIT_Base):
         return compare(on_x, on_y, sample, self.draws, None, count=self.permutations).delivered()
 
     def _variable(self, positions: tuple[int, ...]) -> Variable:
-        return read_variables({"data": self._columns(list(positions))}, self.kernel, least_rows=8)[
-            0
-        ]
+        (variable,) = read_variables({"data": self._columns(positions)}, self.kernel, least_rows=8)
+        return variable
 
     def _side(self, position: int, z: tuple[int, ...]) -> Side:
         """Regress a column on z once, for all the columns that it is tested against."""
@@ -123,8 +122,8 @@ class KCI(CIT_Base):
             del self.kept[next(iter(self.kept))]
         return side
 
-    def _columns(self, positions: list[int]) -> np.ndarray:
-        numbers, is_label = self.numbers[:, positions], self.level_counts[positions] > 0
+    def _columns(self, positions: Sequence[int]) -> np.ndarray:
+        numbers, is_label = self.numbers[:, positions], self.level_counts.take(positions) > 0
         if not is_label.any():
             return numbers
         mixed = numbers.astype(object)

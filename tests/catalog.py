@@ -30,7 +30,7 @@ def sample(n, seed=0):
 def bandwidth(x, per_column=True):
     """The default bandwidth. Above 512 rows it comes from a subset that only the library knows."""
     if len(x) <= 512:
-        return ref.median_bandwidth(x, per_column)
+        return ref.median_bandwidth(x, per_column, jnp.finfo(jnp.result_type(float)).eps)
     return np.asarray(jkm.Gaussian(per_column=per_column).resolve(x).bandwidth, float)
 
 

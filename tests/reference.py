@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from scipy.interpolate import CubicHermiteSpline
 
 
 def _differences(x, y, bandwidth):
@@ -29,12 +30,16 @@ def delta(x, y):
     return (x[:, None] == y).all(axis=2).astype(float)
 
 
-def median_bandwidth(x, per_column=True):
-    """A constant column gets an infinite bandwidth."""
+def median_bandwidth(x, per_column=True, eps=0.0):
+    """A constant column gets an infinite bandwidth. Rows within six roundings are not distinct."""
     x = np.asarray(x, float).reshape(len(x), -1)
     scale = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf) if per_column else 1.0
     distances = np.linalg.norm(_differences(x, x, scale), axis=2)
-    return scale * (np.median(distances[distances > 0]) if distances.any() else np.inf)
+    sizes = np.minimum(
+        np.square(x / scale).sum(axis=1), 72 * np.square(x.std(axis=0) / scale).sum()
+    )
+    distinct = distances > 6 * eps * np.sqrt(sizes + sizes[:, None])
+    return scale * (np.median(distances[distinct]) if distinct.any() else np.inf)
 
 
 def center(k):
@@ -87,17 +92,19 @@ def loo_and_gcv(k, y, reg):
 
 
 def spline(x, y, reg, new):
-    """Solve for `Σ aᵢ|t - xᵢ|³/12` plus a line, with ties merged and x scaled to unit range."""
+    """Least squares for the value and slope at each knot, which fix a cubic on each gap."""
     knots, index, counts = np.unique(x, return_inverse=True, return_counts=True)
-    middle, span = np.median(knots), np.ptp(knots)
-    u, v = (knots - middle) / span, (new - middle) / span
-
-    def basis(t):
-        return np.column_stack([np.abs(t[:, None] - u) ** 3 / 12, np.ones_like(t), t])
-
-    rows = basis(u) + np.eye(len(u), len(u) + 2) * (len(x) * reg / span**3 / counts)[:, None]
-    system = np.vstack([rows, np.pad(rows[:, -2:].T, [(0, 0), (0, 2)])])
-    return basis(v) @ np.linalg.solve(system, np.r_[np.bincount(index, y) / counts, 0, 0])
+    unit = np.median(np.diff(knots))
+    h, (values, slopes) = np.diff(knots)[:, None] / unit, np.split(np.eye(2 * len(knots)), 2)
+    root = np.sqrt(len(x) * reg / unit**3 / h)
+    bend = 12**0.5 * (np.diff(values, axis=0) / h - (slopes[1:] + slopes[:-1]) / 2)
+    rows = np.vstack([root * bend, root * np.diff(slopes, axis=0), counts[:, None] ** 0.5 * values])
+    targets = np.r_[np.zeros(2 * len(h)), np.bincount(index, y) / counts**0.5]
+    q, r = np.linalg.qr(rows)
+    f, s = np.split(np.linalg.solve(r, q.T @ targets), 2)
+    inside = np.clip(new, knots[0], knots[-1])
+    curve = CubicHermiteSpline(knots, f, s / unit)
+    return curve(inside) + curve(inside, 1) * (new - inside)
 
 
 def nystrom(k_xz, k_zz, k_yz):

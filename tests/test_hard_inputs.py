@@ -175,6 +175,18 @@ def test_hard_tables_give_the_formula(case, dtype, form, run, n):
             assert ((result.pvalue >= 0) & (result.pvalue <= 1)).all()
 
 
+@on_each_form([], among("ridge", "kpca", "hsic", "gkdr"))
+def test_an_outlier_beside_a_flag_is_right_or_refused(case, dtype, form, run, n):
+    """Most rows are then far closer to each other than to their mean."""
+    (x, y), rows = sample(n), np.arange(n)
+    data = case.arrange(np.c_[rows % 6 == 1, x[:, 1] + 1e6 * (rows == 0)], y)
+    if case.name == "gkdr" and dtype == np.float32:
+        with pytest.raises(jkm.JKMError, match="bandwidths apart"):
+            run(data)
+    else:
+        assert_formula(case, run(data), data, data, dtype)
+
+
 @on_each_form()
 def test_a_constant_x_explains_nothing(case, dtype, form, run, n):
     x, y = sample(n)

@@ -44,6 +44,7 @@ class Status(enum.IntEnum):
     ONE_CLASS = enum.auto()
     NEGATIVE_HISTOGRAM = enum.auto()
     BAD_ENCODING = enum.auto()
+    FAR_ROWS = enum.auto()
 
     @property
     def message(self) -> str:
@@ -99,6 +100,8 @@ _MESSAGES = {
     "histograms. Pass counts or proportions, without centring them.",
     Status.BAD_ENCODING: "`x` or `y` was not encoded for its `kernel`. Pass a list of strings, "
     "trees or graphs, or the rows that `jkm.encode(kernel, items)` returns.",
+    Status.FAR_ROWS: "`x` has rows so many bandwidths apart that the dtype loses the kernel's "
+    f"gradients. Transform or drop its outliers, widen the bandwidth, or {ENABLE_FLOAT64}.",
 }
 
 

@@ -8,18 +8,18 @@ import numpy as np
 from jax import Array, lax
 
 from jkm.base.arguments import Numeric, as_count, as_regs, per_variable
-from jkm.base.precision import compiled, epsilon
+from jkm.base.precision import compiled, default_tol, epsilon
 from jkm.base.sharding import on_any_mesh
-from jkm.base.status import JKMError, first
+from jkm.base.status import JKMError, Status, first, unless
 from jkm.base.tables import Data, Schema
-from jkm.base.tracing import safe_divide
+from jkm.base.tracing import only_if, safe_divide
 from jkm.kernels.base import Kernel
 from jkm.kernels.radial import Gaussian
 from jkm.kernels.samples import Kernels, variable_of
 from jkm.linalg.direct import orthonormalize, shifted_cholesky
 from jkm.linalg.eigen import top_of_matrix
 from jkm.linalg.tall import held
-from jkm.linalg.tiles import split
+from jkm.linalg.tiles import row_totals, split
 from jkm.methods.subspace import Columns, Subspace, read_reduction
 from jkm.operators.base import Centering, Gram, Smoother
 from jkm.operators.costs import Work
@@ -123,14 +123,18 @@ def gradient_outer_product(
     smoother, (n, d) = gx.smoother(reg), gx.sample.points.shape
     wide = gy.root is None or (gx.root is None and gy.root.shape[1] * d > 4 * n)
     fold = wide and _can_fold(gx.sample.dtype)
-    moments = _by_folding(smoother, gy) if fold else _by_features(smoother, gy)
-    # The Gaussian's gradient at xᵢ is k(xⱼ, xᵢ)·(xⱼ - xᵢ)/σ².
     kernel = gx.sample.kernel
     assert isinstance(kernel, Gaussian)
-    factor = jnp.broadcast_to((kernel.bandwidth * kernel.scale) ** -2, d)
+    width = kernel.bandwidth * kernel.scale
+    # Differences are expanded, and cancel as far as the rows lie from their centre in bandwidths.
+    reach = jnp.sqrt(jnp.square(lax.stop_gradient(gx.sample.points / width)).sum(axis=1).mean())
+    resolved = unless(4 * epsilon(reach.dtype) * reach < default_tol(reach.dtype), Status.FAR_ROWS)
+    moments = _by_folding(smoother, gy, reach) if fold else _by_features(smoother, gy)
+    # The Gaussian's gradient at xᵢ is k(xⱼ, xᵢ)·(xⱼ - xᵢ)/σ².
+    factor = jnp.broadcast_to(width**-2, d)
     outer = factor[:, None] * moments * factor
     outer = outer if stretch is None else stretch @ outer @ stretch.T
-    return (outer + outer.T) / 2, first(gx.status, gy.status, smoother.status)
+    return (outer + outer.T) / 2, first(gx.status, gy.status, smoother.status, resolved)
 
 
 def _can_fold(dtype: np.dtype) -> bool:
@@ -154,12 +158,21 @@ def _by_features(smoother: Smoother, gy: Gram) -> Array:
     return lax.scan(step, jnp.zeros((x.shape[1],) * 2, x.dtype), chunks)[0]
 
 
-def _by_folding(smoother: Smoother, gy: Gram) -> Array:
+def _by_folding(smoother: Smoother, gy: Gram, reach: Array) -> Array:
     """Return `Σᵢⱼₗ Kᵢⱼ Fⱼₗ Kₗᵢ (xⱼ - xᵢ)(xₗ - xᵢ)ᵀ`, with `F = (K + nε)⁻¹ G_Y (K + nε)⁻¹`."""
     k, x = smoother.gram.dense(), smoother.gram.sample.points
     f = smoother.solve(smoother.solve(gy.dense()).T)
-    mixed = k * (f @ k)
-    return x.T @ ((k @ k) * f - mixed - mixed.T + jnp.diag(mixed.sum(axis=0))) @ x
+
+    def folded() -> Array:
+        mixed = k * (f @ k)
+        return x.T @ ((k @ k) * f - mixed - mixed.T + jnp.diag(mixed.sum(axis=0))) @ x
+
+    def of_column(column: Array) -> Array:
+        terms = k * (f @ (k * (column[:, None] - column)))
+        return (row_totals(terms) - row_totals(terms.T)) @ x
+
+    far = reach > epsilon(x.dtype) ** -0.125  # Folding expands two differences at once.
+    return only_if(far, lambda: lax.map(jax.checkpoint(of_column, prevent_cse=False), x.T), folded)
 
 
 @compiled

@@ -286,7 +286,9 @@ def _kica(
 
     sources = white @ best.params
     loadings = z.T @ sources / n
-    order = jnp.argsort(-jnp.square(loadings).sum(axis=0))
+    # Sources of uncorrelated columns have equal shares, and the earlier column's then comes first.
+    favour = 1 - epsilon(z.dtype) ** 0.5 * jnp.arange(len(loadings), dtype=z.dtype) / len(loadings)
+    order = jnp.argsort(-favour @ jnp.square(loadings))
     signs = orientation(sources, z)[order]
     unmixing = (inverse[:, None] * (whitener @ best.params)[:, order] * signs).T
     mixing = safe_divide(loadings[:, order] * signs, inverse[:, None])

@@ -31,12 +31,10 @@ def log_resampled(
     """
     root = jax.random.key(0) if key is None else key
     batch = jax.vmap(lambda i: resample(jax.random.fold_in(root, i)))
-    null = map_rows(batch, jnp.arange(count), max(1, BATCH_ENTRIES // entries))
-    ties = jnp.abs(null - observed) <= TIE * epsilon(observed.dtype) * scale
-    gaps = jnp.where(ties, 0, null - observed)
-    return jnp.log((1 + (gaps >= 0).sum()).astype(observed.dtype) / (count + 1)), ResampledNull(
-        gaps
-    )
+    values = map_rows(batch, jnp.arange(count), max(1, BATCH_ENTRIES // entries))
+    ties = jnp.abs(values - observed) <= TIE * epsilon(observed.dtype) * scale
+    null = ResampledNull(jnp.where(ties, 0, values - observed))
+    return null.log_tail(0), null
 
 
 def _permutation(key: Array, n: int) -> Array:
