@@ -78,8 +78,8 @@ def _iterate(smoothers: list[Smoother], count: int) -> Canonical:
 
     noise = jnp.array([smoother.noise for smoother in smoothers])
     # A solve may succeed where R as a whole is lost, and every eigenvalue would pass for zero.
-    resolved = unless(RESOLUTION * noise.max() < 1, Status.UNRESOLVED)
-    smoothers = [s.replace(status=first(s.status, resolved)) for s in smoothers]
+    lost = unless(~(RESOLUTION * noise >= 1), Status.UNRESOLVED)
+    smoothers = [s.replace(status=first(s.status, lost[i])) for i, s in enumerate(smoothers)]
     floor = safe_divide(noise, gains).sum() / 16 + 16 * epsilon(gains.dtype)
     if any(isinstance(smoother, IterativeSmoother) for smoother in smoothers):
         floor += gram.tol / 64  # The error of an inexact solve does not shrink with the eigenvalue.
