@@ -1,10 +1,16 @@
 """Many fits, wide tables, long queries and batches."""
 
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pytest
 
 import jkm
+from jkm.base.arguments import exponential_draws
+from jkm.kernels.samples import read_variables
+from jkm.methods.kci_test import sides
 from jkm.nulls import resampling
 from tests import reference as ref
 from tests.catalog import CASES, ROWS, sample
@@ -99,3 +105,45 @@ def test_independent_wide_views_have_uniform_pvalues(test, dtype):
     pvalues = np.array([test(x, y).pvalue for x, y in draws])
     assert pvalues.min() > 0.002
     assert 0.25 < pvalues.mean() < 0.75
+
+
+@pytest.mark.thorough
+def test_kci_test_is_its_formula_with_a_kernel_for_each_variable(dtype):
+    data = {"x": X[:, 0], "y": Y, "z": X[:, 1]}
+    kernels = jkm.Gaussian(0.7), jkm.Laplacian(0.2, scale=3.0), jkm.Matern(4.0, 1.5, scale=0.5)
+    result = jkm.kci_test(**data, kernel=kernels)
+    assert [type(kernel) for kernel in result.kernel] == list(map(type, kernels))
+
+    # With no more rows than landmarks, the statistic of the regressions' residuals is exact.
+    draws = exponential_draws(None, ROWS)
+    samples = [variable.sample for variable in read_variables(data, kernels)]
+    x, y = jax.device_get(sides(samples, draws, levels=((),) * 3))
+    z, means = data["z"][np.argsort(draws)], np.c_[x.mean, y.mean]
+    weights = ref.matern(z, z, 2.0, 1.5) + 2 * ref.gaussian(means, means, 1.0)
+    h = (x.residuals @ x.residuals.T) * (y.residuals @ y.residuals.T) * weights
+    assert_close(result.statistic, h[~np.eye(ROWS, dtype=bool)].mean(), accuracy(dtype))
+    for i, kernel in enumerate(kernels):
+        wider = (*kernels[:i], kernel.replace(scale=9.0), *kernels[i + 1 :])
+        assert abs(jkm.kci_test(**data, kernel=wider).statistic / result.statistic - 1) > 0.05
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("form", ["features", "landmarks"])
+@pytest.mark.parametrize("regs", [[1e-12], [1e-12, 1e-6, 1e-2]], ids=["short", "long"])
+def test_leave_one_out_on_a_factor_is_twelve_refits(form, regs):
+    x, y, w, z = X[:12] / 4, Y[:12], 1 + np.abs(Y[12:24]), X[20:25] / 4
+    if form == "features":
+        options, k = {"kernel": jkm.Polynomial(2, 1.0)}, (x @ x.T + 1) ** 2
+    else:
+        options, cross = {"kernel": jkm.Gaussian(1.0), "landmarks": z}, ref.gaussian(x, z, 1.0)
+        k = ref.nystrom(cross, ref.gaussian(z, z, 1.0), cross)
+    # The refits square the condition number, so they stand in for a tiny `reg` at a small one.
+    expected = [ref.loo_by_refits(k, y, max(reg, 1e-10), w, True) for reg in regs]
+    found = jkm.ridge_path(x, y, regs, weights=w, **options).loo_mse
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+@pytest.mark.thorough
+@pytest.mark.skipif(sys.platform != "linux", reason="The caps are Linux's.")
+def test_what_is_too_large_is_refused_within_caps_on_memory_and_processor_time():
+    subprocess.run([sys.executable, "-m", "tests.refusals"], check=True)

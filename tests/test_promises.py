@@ -9,6 +9,7 @@ import optax
 import pytest
 
 import jkm
+from jkm.base.sharding import on_any_mesh
 from tests.catalog import CASES, ROWS, sample
 from tests.checks import (
     assert_formula,
@@ -40,6 +41,14 @@ def test_every_public_function_is_in_the_table():
     # A function that takes no table of numbers has a test of its own below.
     own = {name for name in functions if f"test_promises_of_{name}" in globals()}
     assert functions == CASES.keys() | own
+
+
+def test_every_function_of_data_takes_any_mesh():
+    wrapper = on_any_mesh(id).__code__
+    assert {name for name in CASES if getattr(jkm, name).__code__ is not wrapper} == {
+        "sweep",
+        "tune",
+    }
 
 
 @cases(QUICK, dtype=DTYPES)

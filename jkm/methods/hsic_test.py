@@ -29,7 +29,8 @@ from jkm.methods.testing import TestResult, cell_by_cell, read_resampling
 from jkm.nulls.distributions import MatchedNull, NullDistribution
 from jkm.nulls.permutation import MOST_WEIGHTS, invariants, permutation_null
 from jkm.nulls.resampling import log_resampled, shuffle
-from jkm.nulls.tails import log_tail, sum_of
+from jkm.nulls.tails import sum_of
+from jkm.nulls.ties import log_table_probability
 from jkm.operators.base import Gram
 from jkm.operators.costs import Work
 from jkm.operators.planner import on_cheapest_form
@@ -169,7 +170,11 @@ def _pvalue(
         units = jnp.stack([a.norm * b.norm for a, b in summaries])
         unit = jnp.where(units.max() > 0, units.max(), 1)
         summed = sum_of([each.times(u) for each, u in zip(nulls, units / unit, strict=True)])
-        log_pvalue, null = log_tail(summed), MatchedNull.of(summed)
+        ties = (
+            log_table_probability(a.sample.points, b.sample.points, unit.dtype) for a, b in pairs
+        )
+        null = MatchedNull.of(summed, sum(ties))
+        log_pvalue = null.log_tail(0)
         # The forms of a Gram matrix differ in how many eigenvalues they give.
         null = null.padded(len(pairs) * MOST_WEIGHTS).placed(statistic, unit / float(n) ** 2)
     else:

@@ -23,7 +23,7 @@ from jkm.nulls.distributions import MatchedNull, NullDistribution
 from jkm.nulls.permutation import MOST_WEIGHTS, invariants, permutation_null
 from jkm.nulls.resampling import log_resampled, shuffle
 from jkm.nulls.signs import sign_test
-from jkm.nulls.tails import log_tail
+from jkm.nulls.ties import log_table_probability
 from jkm.operators.base import Gram
 from jkm.operators.costs import Work
 from jkm.operators.planner import plan, plan_each
@@ -102,8 +102,9 @@ def _test(
     null: NullDistribution
     if count is None:
         a, b = (invariants(plan(variable_of(Linear(), w), None, Work())) for w in (wx, wy))
-        moments = permutation_null(observed, a, b, n)
-        log_first, null = log_tail(moments), MatchedNull.of(moments).placed(0, a.norm * b.norm)
+        ties = log_table_probability(grams[0].sample.points, grams[1].sample.points, wx.dtype)
+        null = MatchedNull.of(permutation_null(observed, a, b, n), ties)
+        log_first, null = null.log_tail(0), null.placed(0, a.norm * b.norm)
     else:
 
         def resample(key: Array) -> Array:

@@ -1,5 +1,6 @@
 """The description of its null that a test's result carries, in the units of its statistic."""
 
+import math
 from typing import Self, TypeAlias
 
 import jax.numpy as jnp
@@ -21,6 +22,8 @@ class MatchedNull(Record):
         skewness: Its skewness.
         weights: The relative weights of the chi-squares.
         counts: How often each weight is repeated.
+        observed: The statistic of the data.
+        log_floor: The log probability that the null equals `observed`, as far as it is known.
     """
 
     mean: Array
@@ -28,17 +31,23 @@ class MatchedNull(Record):
     skewness: Array
     weights: Array
     counts: Array
+    observed: Array
+    log_floor: Array
 
     @classmethod
-    def of(cls, null: Null) -> Self:
+    def of(cls, null: Null, log_floor: Array | float = -math.inf) -> Self:
         """Describe a null, with the observed statistic at zero."""
         deviation = safe_sqrt(null.variance)
         skewness = safe_divide(safe_divide(null.third, null.variance), deviation)
-        return cls(-null.excess, deviation, skewness, null.weights, null.counts)
+        # A result holds only finite numbers.
+        zero, least = jnp.zeros_like(deviation), jnp.finfo(deviation.dtype).min
+        floor = jnp.maximum(zero + log_floor, least)
+        return cls(-null.excess, deviation, skewness, null.weights, null.counts, zero, floor)
 
     def placed(self, observed: Array | float, unit: Array | float) -> Self:
         """Scale a null whose observed statistic is at zero by `unit`, and move that there."""
-        return self.replace(mean=observed + unit * self.mean, deviation=unit * self.deviation)
+        mean, own = (observed + unit * value for value in (self.mean, self.observed))
+        return self.replace(mean=mean, deviation=unit * self.deviation, observed=own)
 
     def padded(self, size: int) -> Self:
         """Return the same distribution with this many weights."""
@@ -81,7 +90,8 @@ NullDistribution: TypeAlias = MatchedNull | ResampledNull
 def _log_matched(null: MatchedNull, values: Array) -> Array:
     z = safe_divide(values - null.mean, null.deviation)
     tail = jnp.vectorize(lambda *parts: log_tail(Null(*parts)), signature="(),(),(),(k),(k)->()")
-    return tail(z, jnp.sign(null.deviation), null.skewness, null.weights, null.counts)
+    logs = tail(z, jnp.sign(null.deviation), null.skewness, null.weights, null.counts)
+    return jnp.where(values <= null.observed, jnp.maximum(logs, null.log_floor), logs)
 
 
 @compiled

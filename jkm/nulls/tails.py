@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import log_ndtr
@@ -11,6 +12,8 @@ from jkm.base.tracing import safe_divide, safe_sqrt
 
 # With less skewness than this, the distribution is normal for every purpose.
 LEAST_SKEWNESS = 0.02
+# That of one chi-square. More comes from rare large values, and says nothing of the bulk.
+MOST_SKEWNESS = 8**0.5
 BISECTIONS = 40
 
 
@@ -42,12 +45,19 @@ def log_tail(null: Null) -> Array:
     """Return the logarithm of `P(statistic ≥ observed)`, by the saddlepoint approximation.
 
     The degrees of freedom of the chi-squares are chosen to match the skewness. They tend to 1 as n
-    grows, which is the limiting distribution. A statistic that cannot vary has probability 1.
+    grows, which is the limiting distribution. Where the skewness is beyond any such limit, the tail
+    at the limit counts if it is larger. A statistic that cannot vary has probability 1.
     """
     deviation = safe_sqrt(null.variance)
     z = safe_divide(null.excess, deviation)
     skewness = safe_divide(safe_divide(null.third, null.variance), deviation)
-    skewness = jnp.maximum(skewness, LEAST_SKEWNESS)
+    both = jnp.clip(skewness, LEAST_SKEWNESS, jnp.array([MOST_SKEWNESS, jnp.inf], z.dtype))
+    logs = jax.vmap(_saddlepoint, (None, None, 0))(null, z, both)
+    return jnp.where(deviation == 0, 0, logs.max())
+
+
+def _saddlepoint(null: Null, z: Array, skewness: Array) -> Array:
+    """Return the log tail at z of the null's chi-squares, standardised and with this skewness."""
     ratios = safe_divide(null.weights, null.weights.max())
     second, third = ((null.counts * ratios**power).sum() for power in (2, 3))
     freedom = null.counts * 8 * third**2 / (second**3 * skewness**2)
@@ -71,4 +81,4 @@ def log_tail(null: Null) -> Array:
     u = -jnp.sign(s) * jnp.sqrt((freedom * (x / rest) ** 2).sum() / 2)
     # Barndorff-Nielsen's correction, and its limit at the mean.
     score = w + jnp.where(jnp.abs(w) < 0.02, skewness / 6, jnp.log(u / w) / w)
-    return jnp.where(deviation == 0, 0, log_ndtr(-score))
+    return log_ndtr(-score)

@@ -70,6 +70,26 @@ def test_hsic_test_holds_its_level_with_heavy_tails_ties_and_lopsided_labels():
     assert np.mean(p <= 0.001) < 0.004
 
 
+@pytest.mark.parametrize(
+    "test", [jkm.hsic_test, pytest.param(jkm.kcca_test, marks=pytest.mark.thorough)]
+)
+def test_rare_flags_get_the_p_value_of_fishers_exact_test(test):
+    rows = np.arange(200)
+    for count, shared in (1, 0), (1, 1), (2, 1), (5, 0), (5, 1), (5, 3), (10, 2), (10, 10):
+        x, y = rows < count, (rows >= count - shared) & (rows < 2 * count - shared)
+        result = test(np.c_[x, x], np.c_[y, y])
+        exact = stats.hypergeom(200, count, count).sf(shared - 1)
+        assert 0.85 * exact <= result.pvalue <= 1.05 * exact
+        assert_close(result.null.log_tail(result.statistic), result.log_pvalue, 1e-6)
+
+
+@pytest.mark.thorough
+def test_rare_large_values_without_ties_keep_the_level():
+    rng, shape = np.random.default_rng(1), (2, 1000, 200)
+    x, y = 0.01 * rng.normal(size=shape) + (rng.random(shape) < 0.005)
+    assert np.mean(pvalues(jkm.hsic_test, x, y, kernel=jkm.Gaussian(1.0)) <= 0.05) < 0.07
+
+
 def test_mmd_test_holds_its_level_with_unequal_samples(float32):
     assert_level(pvalues(jkm.mmd_test, *np.split(RNG.standard_t(2, (1500, 40, 2)), [8], axis=1)))
 
