@@ -1,9 +1,13 @@
+import itertools
+
 import jax
 import numpy as np
 import pytest
 
 from jkm.base import resources
 from jkm.operators import dense, planner
+
+_THOROUGH_TESTS = itertools.count(1)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -25,6 +29,13 @@ def pytest_collection_modifyitems(items):
             repeats = form == "iterative" or (form == "streamed" and again)
         if repeats:
             item.add_marker(pytest.mark.thorough)
+
+
+@pytest.fixture(autouse=True)
+def _bounded_programs(request):
+    """The programs of one thorough module can take more memory maps than Linux allows a process."""
+    if request.node.get_closest_marker("thorough") and next(_THOROUGH_TESTS) % 40 == 0:
+        jax.clear_caches()
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,5 @@
 """scikit-learn's own checks of an estimator. Each new shape compiles, so they take minutes."""
 
-import functools
-
-import jax
 import pytest
 from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -18,17 +15,6 @@ WAIVED = {
     KernelRidge: {WEIGHTS: "The default bandwidth ignores weights, and leave-one-out counts rows."},
     KernelSVC: {WEIGHTS: "The default bandwidth ignores weights."},
 }
-
-
-@functools.lru_cache(maxsize=1)
-def _clear_programs_on_change(kind):
-    jax.clear_caches()
-
-
-@pytest.fixture(autouse=True)
-def _programs_of_one_estimator(estimator):
-    """Those of all seven together take more memory maps than Linux allows a process."""
-    _clear_programs_on_change(type(estimator))
 
 
 @parametrize_with_checks(
