@@ -70,10 +70,11 @@ def main(small=False):
     tables = [(*item, SMALL_ROWS) for item in SMALL.items()]
     tables = tables[:1] if small else tables + [(*item, LARGE_ROWS) for item in LARGE.items()]
     errors = {dtype: {case.name: {} for case in METHODS} for dtype in ("float64", "float32")}
+    loaded = {name: load(name, formula, rows) for name, formula, rows in tables}
     refusals = []
-    for name, formula, rows in tables:
-        fitted, later = load(name, formula, rows)
-        for dtype, case in ((dtype, case) for dtype in errors for case in METHODS):
+    for dtype, case in ((dtype, case) for dtype in errors for case in METHODS):
+        jax.clear_caches()  # All programs together take more memory maps than Linux allows.
+        for name, (fitted, later) in loaded.items():
             if case.target == "y" and fitted[1].dtype.kind == "U":
                 continue
             try:

@@ -122,11 +122,16 @@ class Gram(Record):
         """Return G as an n-by-n array."""
         return self @ jnp.eye(self.n, dtype=self.sample.dtype)
 
+    def row_means(self) -> Array:
+        """Return the weighted means of K's rows, as a column. Dividing last keeps ones exact."""
+        ones = jnp.ones_like(self.sample.diagonal[:, None])
+        return self.uncentered(self.centering.weigh(self.centering.weigh(ones))) / self.n
+
     def diagonal(self) -> Array:
         """Return the diagonal of G."""
         weigh, own = self.centering.weigh, self.sample.diagonal[:, None]
         if self.centering.centered:
-            means = self.uncentered(weigh(weigh(jnp.full_like(own, 1 / self.n))))
+            means = self.row_means()
             own = own - 2 * means + self.centering.mean(means)
         return weigh(weigh(own))[:, 0]
 

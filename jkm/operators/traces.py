@@ -116,7 +116,7 @@ def power_sums(gram: Gram) -> PowerSums:
         cubes += (diagonal**3).sum() - (jnp.square(leading).sum(axis=1) ** 3).sum()
         values = values - level
     else:
-        points, means = gram.sample.points, gram.uncentered(jnp.full((n, 1), 1 / n, own.dtype))
+        points, means = gram.sample.points, gram.row_means()
 
         columns = replicated(points)
 
