@@ -1,5 +1,7 @@
 """Bandwidths, penalties and units over many decades: the formula within rounding, or an error."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -46,6 +48,15 @@ METHODS = {
     ),
 }
 
+# A kernel with features has one form, so there the form matters only to a second variable.
+CELLS = [
+    (method, kernel, form)
+    for method, kernel, form in itertools.product(
+        METHODS, KERNELS, ["dense", "streamed", "lowrank"]
+    )
+    if kernel == "Gaussian" or form == "dense" or (kernel, method) == ("Linear", "kcca")
+]
+
 
 def rounded(matrix, dtype, seed):
     """Move the matrix by a few roundings of its norm, which the first promise allows."""
@@ -55,9 +66,7 @@ def rounded(matrix, dtype, seed):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("form", ["dense", "streamed", "lowrank"], indirect=True)
-@pytest.mark.parametrize("kernel", ["Gaussian", "Linear", "Polynomial"])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("method", "kernel", "form"), CELLS, indirect=["form"])
 @examples(25)
 @given(
     table=tables(N),
