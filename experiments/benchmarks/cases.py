@@ -26,7 +26,8 @@ class Case(NamedTuple):
     """`formula` is in plain JAX and `peer` in another package. The faster one is the rival.
 
     `variants` names what is varied. `values` counts the kernel values for each pair of rows, where
-    that is fixed, and `quadratic` says which rivals can be run on 20,000 rows.
+    that is fixed, and `quadratic` says which rivals can be run on 20,000 rows. `tuned` is the
+    rival of defaults that search for a setting.
     """
 
     ours: Callable
@@ -36,6 +37,7 @@ class Case(NamedTuple):
     estimator: Callable | None = None
     values: int = 0
     quadratic: tuple[str, ...] = ()
+    tuned: Callable | None = None
 
 
 ALL = "base jit vmap grad default n=200 n=20000 d=1 d=300 float32"
@@ -84,10 +86,16 @@ def _two_samples(x, y, s):
     return MMD().test(x[::2], x[1::2]).pvalue
 
 
+def _curve(y):
+    """Return a grid, and a sine on it with y's first column as noise."""
+    t = np.arange(len(y)) / 100
+    return t, 3 * np.sin(4 * t) + y[:, 0]
+
+
 def _spline(x, y, s):
     from scipy.interpolate import make_smoothing_spline
 
-    return make_smoothing_spline(np.arange(len(x)) / 100, y[:, 0])(np.arange(100) / 100)
+    return make_smoothing_spline(*_curve(y))(np.arange(100) / 100)
 
 
 def _squared_conditional(x, y, s):
@@ -108,6 +116,7 @@ CASES = {
             .fit(x, y[:, 0])
             .predict(x[:100])
         ),
+        tuned=lambda x, y, s: dense.tuned_ridge(x, y[:, 0], s),
     ),
     "ridge_path": Case(
         lambda x, y, s, _: (
@@ -158,7 +167,7 @@ CASES = {
     "mean_embedding": Case(
         lambda x, y, s, _: jkm.mean_embedding(x, kernel=Gaussian(s))(y),
         "base grad n=200 n=20000",
-        lambda x, y, s: dense.gaussian(y, x, s).mean(axis=1),
+        lambda x, y, s: dense.row_means(dense.gaussian(y, x, s)),
         values=1,
         quadratic=("formula",),
     ),
@@ -201,9 +210,7 @@ CASES = {
         quadratic=("peer",),
     ),
     "spline": Case(
-        lambda x, y, s, _: jkm.spline(np.arange(len(x)) / 100, y[:, 0]).predict(
-            np.arange(100) / 100
-        ),
+        lambda x, y, s, _: jkm.spline(*_curve(y)).predict(np.arange(100) / 100),
         "base n=200",
         peer=_spline,
     ),

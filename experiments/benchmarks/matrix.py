@@ -63,6 +63,7 @@ def measure(job):
 
     rivals = {"formula": case.formula and through(variant, case.formula)}
     rivals |= {} if variant in ("vmap", "grad") else {"peer": case.peer}
+    rivals = {"formula": jax.jit(case.tuned)} if variant == "default" and case.tuned else rivals
     results = []
     for kind, rival in rivals.items():
         if rival and (n <= 2000 or kind in case.quadratic):
