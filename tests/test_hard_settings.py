@@ -11,6 +11,21 @@ from tests import reference as ref
 from tests.strategies import examples, pairs, powers_of_ten, tables
 from tests.support import N, accuracy
 
+CENTERING = np.eye(N) - 1 / N
+CONTRASTS = np.linalg.svd(CENTERING)[0][:, :-1]
+
+
+def unfitted(k, reg):
+    """The map from targets to residuals. By eigenvectors, it has no error beyond that of k."""
+    values, vectors = np.linalg.eigh(CONTRASTS.T @ k @ CONTRASTS)
+    vectors = CONTRASTS @ vectors
+    return vectors * (N * reg / (values + N * reg)) @ vectors.T
+
+
+def smoothed_twice(matrices, regs):
+    return np.matmul(*(CENTERING - unfitted(k, reg) for k, reg in zip(matrices, regs, strict=True)))
+
+
 KERNELS = {
     "Gaussian": lambda x, s: (jkm.Gaussian(s * x.std(axis=0)), ref.gaussian(x, x, s * x.std(0))),
     "Linear": lambda x, s: (jkm.Linear(), x @ x.T),
@@ -20,23 +35,25 @@ KERNELS = {
 METHODS = {
     "ridge": (
         lambda x, y, k, r, **form: jkm.ridge(x, y, kernel=k[0], reg=r[0], **form).predict(x),
-        lambda k, y, r: ref.smoother(k[0], r[0]) @ (y - y.mean()) + y.mean(),
+        lambda k, y, r: y - unfitted(k[0], r[0]) @ y,
     ),
     "ridge_path": (
         lambda x, y, k, r, **form: jkm.ridge_path(x, y, [*r, 1], kernel=k[0], **form).loo_mse[:2],
-        lambda k, y, r: [ref.loo_and_gcv(k[0], y, reg)[0] for reg in r],
+        lambda k, y, r: [
+            np.mean((m @ y / np.diag(m)) ** 2) for m in (unfitted(k[0], e) for e in r)
+        ],
     ),
     "kcca": (
         lambda x, y, k, r, **form: jkm.kcca(x, y, kernel=k, reg=r, **form).regularized_correlations,
-        lambda k, y, r: ref.kcca(k, k, r, 1)[0],
+        lambda k, y, r: np.abs(np.linalg.eigvals(smoothed_twice(k, r))).max() ** 0.5,
     ),
     "normalized": (
         lambda x, y, k, r, **form: jkm.hsic(x, y, kernel=k, reg=r, normalized=True, **form),
-        lambda k, y, r: np.trace(ref.smoother(k[0], r[0]) @ ref.smoother(k[1], r[1])),
+        lambda k, y, r: np.trace(smoothed_twice(k, r)),
     ),
     "conditional_trace": (
         lambda x, y, k, r, **form: jkm.conditional_trace(x, y, kernel=k, reg=r[0], **form),
-        lambda k, y, r: ref.conditional_trace(*k, r[0]),
+        lambda k, y, r: (unfitted(k[0], r[0]) * k[1]).sum() / N,
     ),
     "hsic": (
         lambda x, y, k, r, **form: jkm.hsic(x, y, kernel=k, **form),
