@@ -242,11 +242,18 @@ class Smoother(Record):
         raise NotImplementedError
 
     def __matmul__(self, b: Array) -> Array:
-        return self.gram.centering.project(b) - self.shift * self.solve(b)
+        # Under a heavy penalty R is tiny, and `P - n·reg·(G + n·reg·I)⁻¹` would cancel.
+        return self.gram @ self.solve(b)
 
     def dense(self) -> Array:
         """Return R as an n-by-n array."""
-        return self @ jnp.eye(self.gram.n, dtype=self.reg.dtype)
+        return self.solve(self.gram.dense())
+
+    def unfitted(self, b: Array) -> Array:
+        """Return the residuals `(P - R)b`."""
+        if self.root is None and not self.gram.limit:
+            return self.shift * self.solve(b)
+        return self.gram.centering.project(b) - self @ b
 
     def fit(self, b: Array) -> Expansion:
         """Return the ridge regressions of b's columns, whose centred values are `Rb`."""

@@ -104,9 +104,7 @@ def _gain(smoother: Smoother) -> Array:
 
 
 def _smooth(smoother: Smoother, gain: Array, b: Array) -> Array:
-    # Under a heavy penalty R is tiny, and only this form keeps its relative accuracy.
-    direct = smoother.root is not None or smoother.gram.limit
-    return safe_divide(smoother @ b if direct else smoother.gram @ smoother.solve(b), gain)
+    return safe_divide(smoother @ b, gain)
 
 
 def _sum_of_others(pattern: Array, stacked: Array) -> Array:

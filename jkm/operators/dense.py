@@ -185,6 +185,9 @@ class PseudoSmoother(Smoother):
     def __matmul__(self, b: Array) -> Array:
         return self.spectrum.apply(Partial(_nonzero), b)
 
+    def dense(self) -> Array:
+        return self @ jnp.eye(self.gram.n, dtype=self.reg.dtype)
+
 
 def _nonzero(values: Array) -> Array:
     return (values != 0).astype(values.dtype)

@@ -223,8 +223,8 @@ class ConditionalCovariance(CovarianceOperator):
         return (self._plan(X, work),)
 
     def _middle(self, grams: Grams, b: Array, transpose: bool = False) -> tuple[Array, Array]:
-        smoother, b = grams[X].smoother(self._reg(X)), Centering()(b)
-        return Centering()(b - smoother @ b) / len(b), jnp.asarray(smoother.blame)
+        smoother = grams[X].smoother(self._reg(X))
+        return Centering()(smoother.unfitted(Centering()(b))) / len(b), jnp.asarray(smoother.blame)
 
     def _grams_for_norm(self) -> Grams:
         gy = self._plan(Y, Work(inverse=True))
