@@ -89,7 +89,7 @@ def main(small=False):
         for method, each in methods.items():
             worst[method][dtype] = np.max([0.0, *each.values()])
             ax.semilogx(np.maximum(list(each.values()), 1e-16), [method] * len(each), "k|")
-        ax.set(title=dtype, xlabel="Relative error")
+        ax.set(title=dtype, xlabel="Relative error", xticks=[1e-15, 1e-11, 1e-7, 1e-3])
         ax.tick_params(axis="y", labelsize=7)
     print_table("Worst relative error", worst)
     print(f"{len(refusals)} refusals on {len(tables)} tables", *refusals, sep="\n")

@@ -178,7 +178,7 @@ def _sweep(x, y):
 
 def _tune(x):
     squares = jnp.square((x - x.mean(axis=0)) / x.std(axis=0))
-    return jkm.tune(lambda p: jnp.square(squares**2 - p).mean(), jnp.ones(2, x.dtype))
+    return jkm.tune(lambda p: jnp.square(squares**2 - p).mean(), jnp.ones_like(squares[0]))
 
 
 STATUS = {"return_status": True}

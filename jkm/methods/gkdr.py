@@ -29,7 +29,7 @@ from jkm.operators.planner import plan, regression_work
 DEFAULT_KERNELS = Gaussian(scale=0.75, per_column=False), Gaussian(scale=2.0)
 DEFAULT_REG = 1e-4
 # Entries of the gradients that are held at one time.
-GRADIENT_ENTRIES = 2**22
+GRADIENT_ENTRIES = 2**20
 
 
 class GKDRResult(Subspace):
