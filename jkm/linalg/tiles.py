@@ -127,7 +127,11 @@ def symmetric_product(block: Block, x: Array, vectors: Array) -> Array:
 
 def matmul(matrix: Array, vectors: Array) -> Array:
     """Return `matrix @ vectors`. XLA's vector product is twice as fast as that with one column."""
-    return (matrix @ vectors[:, 0])[:, None] if vectors.shape[1:] == (1,) else matrix @ vectors
+    if vectors.shape[1:] != (1,):
+        return matrix @ vectors
+    # Float64 has one precision only, and asking for the highest halves the speed under JAX 0.12.
+    precision = "default" if matrix.dtype == jnp.float64 else None
+    return jnp.matmul(matrix, vectors[:, 0], precision=precision)[:, None]
 
 
 def row_totals(matrix: Array) -> Array:
