@@ -18,7 +18,7 @@ from jkm.kernels.bandwidth import standardize
 from jkm.kernels.base import Kernel
 from jkm.kernels.radial import Gaussian, Radial
 from jkm.kernels.samples import Kernels, Sample, read_variables, variable_of
-from jkm.methods.adaptive import regress, typical_distance
+from jkm.methods.adaptive import LeftOut, regress, typical_distance
 from jkm.methods.hsic_test import hsic_test, paired_test
 from jkm.methods.testing import TestResult, cell_by_cell, read_resampling
 from jkm.nulls.permutation import MOST_WEIGHTS
@@ -32,6 +32,12 @@ LANDMARKS = 48
 COORDINATES = 16
 # z determines a variable if nine in ten residuals are below this share of its deviation.
 DETERMINED = 1e-2
+# The least bandwidth on a fitted mean, in deviations of its residuals. Left-out fits differ by the
+# rows that they leave out, so a kernel that resolved a flat mean would see x and y themselves.
+LEAST_WIDTH = 0.5
+# Rows that are fitted from each other have opposed residuals, in x and y alike, which raises the
+# statistic. This share of the bound on that rise holds the level in strata of two to ten rows.
+BIAS_SHARE = 0.5
 # The rank of the unconditional test behind a traced z, which keeps the call linear in n.
 HIDDEN_RANK = 128
 
@@ -39,10 +45,14 @@ Levels = tuple[tuple[int, int], ...]
 
 
 class Side(NamedTuple):
-    """One variable given z, which is the same whatever it is tested against. Rows are shuffled."""
+    """One variable given z, which is the same whatever it is tested against. Rows are shuffled.
+
+    `shared` bounds the norm of the covariances that fitting leaves between a row and the others.
+    """
 
     mean: Array
     residuals: Array
+    shared: Array
     determined: Array
     kernel: Kernel
     status: Array
@@ -153,6 +163,7 @@ def sides(samples: list[Sample], draws: Array, *, levels: tuple[Levels, ...]) ->
     *variables, z = (
         _coordinates(s, own, draws)[order] for s, own in zip(samples, levels, strict=True)
     )
+    labels = tuple(count for _, count in levels[-1])
     components = min(COMPONENTS, n)
     width = max(2 * components, *(variable.shape[1] for variable in variables))
 
@@ -175,22 +186,36 @@ def sides(samples: list[Sample], draws: Array, *, levels: tuple[Levels, ...]) ->
         return padded(*(features(sample, v, r[:, : v.shape[1]]) for sample, r, v in pairs))
 
     # Both rounds of regressions are steps of one loop, so that the regression compiles once.
-    def round_of(targets: Array, is_first: Array) -> tuple[Array, Array]:
-        residuals = lax.map(lambda target: regress(z, target), targets)
-        return lax.cond(is_first, to_features, lambda r: r, residuals), residuals
+    def round_of(targets: Array, is_first: Array) -> tuple[Array, LeftOut]:
+        fits = lax.map(lambda target: regress(z, target, labels), targets)
+        return lax.cond(is_first, to_features, lambda r: r, fits.residuals), fits
 
     _, rounds = lax.scan(round_of, padded(*variables), jnp.array([True, False]))
 
-    def side(sample: Sample, variable: Array, noise: Array, residuals: Array) -> Side:
-        mean = variable - noise[:, : variable.shape[1]]
-        missed = jnp.quantile(jnp.square(noise).sum(axis=1), 0.9)
-        determined = missed <= DETERMINED**2 * jnp.square(variable).sum(axis=1).mean()
-        scaled = safe_divide(mean, typical_distance(mean))
-        return Side(
-            scaled, residuals[:, : 2 * components], determined, sample.kernel, sample.status
-        )
+    def fit(step: int, side: int, columns: int) -> LeftOut:
+        return LeftOut(*(part[step, side, :, :columns] for part in rounds))
 
-    return [side(*parts) for parts in zip(samples, variables, *rounds, strict=False)]
+    return [
+        _side(samples[i], variable, fit(0, i, variable.shape[1]), fit(1, i, 2 * components))
+        for i, variable in enumerate(variables)
+    ]
+
+
+def _side(sample: Sample, variable: Array, own: LeftOut, features: LeftOut) -> Side:
+    """Gather the fit of a variable, and that of its residual's features followed by its own."""
+    squares = jnp.square(jnp.stack([own.residuals, variable])).sum(axis=2)
+    (missed, bulk), (noise, variance) = jnp.quantile(squares, 0.9, axis=1), squares.mean(axis=1)
+    # An outlier can inflate the variance until any residual looks small beside it.
+    determined = missed <= jnp.minimum(DETERMINED**2 * variance, bulk / 4)
+    mean = variable - own.residuals
+    mean /= jnp.maximum(typical_distance(mean), LEAST_WIDTH * jnp.sqrt(noise))
+
+    # The features of a residual inherit the leverage of its fit.
+    of_residual = np.repeat([True, False], features.leverages.shape[1] // 2)
+    inherited = own.leverages.mean(axis=1, keepdims=True) * of_residual
+    leverages = jnp.clip(jnp.maximum(features.leverages, inherited), 0, 0.5)
+    shared = (jnp.square(features.residuals) * jnp.sqrt(leverages / (1 - leverages))).sum(axis=1)
+    return Side(mean, features.residuals, shared, determined, sample.kernel, sample.status)
 
 
 @compiled
@@ -209,7 +234,9 @@ def compare(
         ]
     )
 
-    total, log_pvalue, null = sign_test([weights, x.residuals, y.residuals], draws, count, key)
+    bias = BIAS_SHARE * (jnp.square(weights).sum(axis=1) * x.shared * y.shared).sum()
+    features = [weights, x.residuals, y.residuals]
+    total, log_pvalue, null = sign_test(features, draws, count, key, bias)
     determined = x.determined | y.determined
     statistic, log_pvalue = (
         jnp.where(determined, 0, v) for v in (total / (n * (n - 1.0)), log_pvalue)

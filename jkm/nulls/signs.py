@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jkm.base.arguments import random_rows
+from jkm.base.tracing import safe_divide
 from jkm.linalg.tiles import map_rows, sum_rows, total
 from jkm.nulls.distributions import MatchedNull, NullDistribution
 from jkm.nulls.resampling import log_resampled
@@ -33,27 +34,47 @@ def off_diagonal_sum(features: Sequence[Array], signs: Array | None = None) -> A
             joint = (joint[:, :, None] * factor[:, None]).reshape(len(joint), -1)
         return first.T @ joint
 
-    own = jnp.stack([jnp.square(f).sum(axis=1) for f in features]).prod(axis=0)
+    own = _squared_lengths(features).prod(axis=0)
     return total(jnp.square(sum_rows(moments, others, first, TILE))) - own.sum()
 
 
+def _squared_lengths(features: Sequence[Array]) -> Array:
+    return jnp.stack([jnp.square(f).sum(axis=1) for f in features])
+
+
+def _widening(features: Sequence[Array], bias: Array | float) -> Array:
+    """Return the trace of H that the null should have, over the trace that it has.
+
+    Signs only reuse the products that occurred. If two rare events never coincide in the sample,
+    the largest are missing, so the trace is at least that of independent features. Correlations
+    between rows add as much to the trace as to the mean.
+    """
+    lengths = _squared_lengths(features)
+    trace, independent = lengths.prod(axis=0).sum(), lengths.mean(axis=1).prod() * lengths.shape[1]
+    return 1 + safe_divide(jnp.maximum(independent - trace, 0) + bias, trace)
+
+
 def sign_test(
-    features: Sequence[Array], draws: Array, permutations: int | None, key: Array | None
+    features: Sequence[Array],
+    draws: Array,
+    permutations: int | None,
+    key: Array | None,
+    bias: Array | float = 0.0,
 ) -> tuple[Array, Array, NullDistribution]:
-    """Return the off-diagonal sum, its log p-value, and its null less the sum."""
-    n, observed = len(draws), off_diagonal_sum(features)
+    """Return the off-diagonal sum, its log p-value, and its null less the sum.
+
+    `bias` is the mean that correlations between rows give the null.
+    """
+    n, observed, widening = len(draws), off_diagonal_sum(features), _widening(features, bias)
+    excess = observed - bias
     if permutations is not None:
 
         def resample(key: Array) -> Array:
-            return off_diagonal_sum(features, jax.random.rademacher(key, (n,), observed.dtype))
+            signs = jax.random.rademacher(key, (n,), observed.dtype)
+            return widening * off_diagonal_sum(features, signs)
 
         return observed, *log_resampled(
-            observed,
-            resample,
-            permutations,
-            key,
-            jnp.abs(observed),
-            entries=n * features[0].shape[1],
+            excess, resample, permutations, key, jnp.abs(observed), entries=n * features[0].shape[1]
         )
 
     rows = random_rows(draws, MOMENT_ROWS) if n > MOMENT_ROWS else jnp.arange(n)
@@ -63,12 +84,12 @@ def sign_test(
 
     m, inner = len(rows), entries(rows)
     squares = map_rows(lambda i: jnp.square(entries(i)).sum(axis=1), jnp.arange(n), 1024)
-    variance = 2 * n / m * squares.sum()
+    variance = 2 * n / m * squares.sum() * widening**2
     # The skewness is a ratio, so it is estimated better from one subset than from two.
     inner = inner * jax.lax.rsqrt(2 * jnp.square(inner).sum() + jnp.finfo(inner.dtype).tiny)
     growth = math.perm(n, 3) / math.perm(m, 3) * (math.perm(m, 2) / math.perm(n, 2)) ** 1.5
     skewness = 8 * growth * (inner @ inner * inner).sum()
     one, varies = jnp.ones(1, observed.dtype), variance > 0
-    z = observed * jax.lax.rsqrt(jnp.where(varies, variance, 1))
+    z = excess * jax.lax.rsqrt(jnp.where(varies, variance, 1))
     null = Null(z, varies * one[0], skewness, one, one)
     return observed, log_tail(null), MatchedNull.of(null).placed(0, jnp.sqrt(variance))

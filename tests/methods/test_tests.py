@@ -1,11 +1,10 @@
-"""hsic_test, mmd_test, kcca_test and kci_test."""
+"""hsic_test, mmd_test and kcca_test."""
 
 import itertools
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 
@@ -141,32 +140,6 @@ def test_later_canonical_pairs_hold_their_level_when_the_first_is_real():
     assert first[:500].max() < 1e-4
     assert_level(second[:500])
     assert_level(first[500:])
-
-
-@pytest.mark.thorough
-def test_kci_test_holds_its_level_and_has_power():
-    def rejections(name, count, n=200, columns=2):
-        draws = (jkm.datasets.conditional(name, n, columns, seed=seed)[:3] for seed in range(count))
-        return np.mean([jkm.kci_test(*data).pvalue < 0.05 for data in draws])
-
-    assert rejections("null", 80) <= 0.125
-    assert rejections("common_scale", 12, n=400, columns=3) >= 0.75
-    assert rejections("noiseless", 6) == 0
-    x, y, z, _ = jkm.datasets.conditional("null", 200, 2)
-    for result in jkm.kci_test(x, y, z), (constant := jkm.kci_test(np.ones(200), y, z)):
-        assert_close(np.exp(result.null.log_tail(result.statistic)), result.pvalue)
-    assert constant.pvalue == 1
-    assert jkm.kci_test(x, y, np.ones(200)).pvalue == jkm.hsic_test(x, y).pvalue
-
-
-@pytest.mark.thorough
-def test_kci_test_takes_labels_under_vmap(float32):
-    z = pd.DataFrame({"site": RNG.choice(list("abc"), 150)})
-    shift, (u, v) = 2.0 * (z["site"] == "a").to_numpy(), RNG.normal(size=(2, 150))
-    ys = np.stack([shift + v, shift + u + v, np.nan * v])
-    result = jax.vmap(lambda y: jkm.kci_test(np.where(shift + u > 1, "hi", "lo"), y, z))(ys)
-    assert result.pvalue[0] > 0.01 > result.pvalue[1]
-    assert result.status.tolist() == [0, 0, jkm.Status.NONFINITE_Y]
 
 
 def test_a_p_value_cannot_be_differentiated():

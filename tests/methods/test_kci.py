@@ -1,0 +1,83 @@
+"""kci_test."""
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import jkm
+from tests.support import assert_close
+
+RNG = np.random.default_rng(0)
+
+
+def assert_few_rejections(model, draws, **options):
+    """Fail if the rejections at 5% or at 0.5% are three standard errors above those levels."""
+    p = np.array(
+        [jkm.kci_test(*model(np.random.default_rng(i)), **options).pvalue for i in range(draws)]
+    )
+    for level in 0.05, 0.005:
+        assert np.mean(p <= level) <= level + 3 * np.sqrt(level / draws)
+
+
+def test_a_flag_that_moves_neither_variable_keeps_the_level():
+    assert_few_rejections(lambda r: (*r.normal(size=(2, 60)), 1.0 * (r.random(60) < 0.5)), 100)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("permutations", "draws"), [(None, 200), (199, 100)])
+def test_rare_flags_that_seldom_meet_keep_the_level(permutations, draws):
+    def model(rng):
+        return *(1.0 * (rng.random((2, 200)) < 0.1)), rng.normal(size=200)
+
+    assert_few_rejections(model, draws, permutations=permutations)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("count", "kind"), [(40, float), (40, str), (100, str)])
+def test_many_small_strata_keep_the_level(count, kind):
+    def model(rng):
+        strata = rng.permutation(200) % count
+        x, y = rng.normal(size=(2, 200)) + 3 * rng.normal(size=(2, count))[:, strata]
+        return x, y, strata.astype(kind)
+
+    assert_few_rejections(model, 100)
+
+
+@pytest.mark.thorough
+def test_an_outlier_does_not_make_a_variable_look_determined():
+    cause, x, y, z = RNG.normal(size=(4, 20_000))
+    x[0] = 1e7
+    assert jkm.kci_test(x + cause, y + cause, z).pvalue < 1e-10
+
+
+def test_more_strata_than_the_budget_allows_are_refused():
+    x, y = RNG.normal(size=(2, 300))
+    with jkm.budget(operations=1e9), pytest.raises(jkm.JKMError, match="rare labels"):
+        jkm.kci_test(x, y, np.arange(300).astype(str))
+
+
+@pytest.mark.thorough
+def test_kci_test_holds_its_level_and_has_power():
+    def rejections(name, count, n=200, columns=2):
+        draws = (jkm.datasets.conditional(name, n, columns, seed=seed)[:3] for seed in range(count))
+        return np.mean([jkm.kci_test(*data).pvalue < 0.05 for data in draws])
+
+    assert rejections("null", 80) <= 0.125
+    assert rejections("common_scale", 12, n=400, columns=3) >= 0.75
+    assert rejections("noiseless", 6) == 0
+    x, y, z, _ = jkm.datasets.conditional("null", 200, 2)
+    for result in jkm.kci_test(x, y, z), (constant := jkm.kci_test(np.ones(200), y, z)):
+        assert_close(np.exp(result.null.log_tail(result.statistic)), result.pvalue)
+    assert constant.pvalue == 1
+    assert jkm.kci_test(x, y, np.ones(200)).pvalue == jkm.hsic_test(x, y).pvalue
+
+
+@pytest.mark.thorough
+def test_kci_test_takes_labels_under_vmap(float32):
+    z = pd.DataFrame({"site": RNG.choice(list("abc"), 150)})
+    shift, (u, v) = 2.0 * (z["site"] == "a").to_numpy(), RNG.normal(size=(2, 150))
+    ys = np.stack([shift + v, shift + u + v, np.nan * v])
+    result = jax.vmap(lambda y: jkm.kci_test(np.where(shift + u > 1, "hi", "lo"), y, z))(ys)
+    assert result.pvalue[0] > 0.01 > result.pvalue[1]
+    assert result.status.tolist() == [0, 0, jkm.Status.NONFINITE_Y]
