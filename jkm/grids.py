@@ -115,8 +115,9 @@ def _as_axis(name: str, values: Any) -> Array:
 
 
 def _cells_that_fit(fn: Callable[[Any], Any], point: Any) -> int:
-    largest = max(_array_bytes(jax.make_jaxpr(fn)(point).jaxpr), default=1)
-    return max(1, int(min(platform().batch_bytes, memory_budget() / 16) // max(largest, 1)))
+    largest = max([1, *_array_bytes(jax.make_jaxpr(fn)(point).jaxpr)])
+    wanted = max(platform().batch_bytes / largest, platform().least_batch)
+    return max(1, int(min(wanted, memory_budget() / 16 / largest)))
 
 
 def _array_bytes(jaxpr: Any) -> Iterator[int]:

@@ -32,15 +32,10 @@ def timed(function, least, seconds=SECONDS_PER_SIDE):
     return times, answer
 
 
-def time_ours(name):
-    """Return a job, the times of jkm's calls with the first one first, and their answer."""
+def measure(name):
     jax.config.update("jax_enable_x64", True)
     job = all_jobs()[name]()
-    return job, *timed(job.ours, least=3)
-
-
-def measure(name):
-    job, ours, our_answer = time_ours(name)
+    ours, our_answer = timed(job.ours, least=3)
     peak = peak_gigabytes()
     theirs, their_answer = timed(job.theirs, least=1)
     ratio = min(theirs) / min(ours[1:])

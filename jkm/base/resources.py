@@ -22,16 +22,24 @@ class Platform(NamedTuple):
         direct_rows: Up to this many rows one Cholesky factorisation beats a preconditioner.
         stored_bytes: The largest matrix that is held when it could be streamed.
         batch_bytes: The size that the largest arrays of a batch of fits may reach together.
+        least_batch: The fits that run at once whatever their size, if they fit in memory.
     """
 
     tile: int
     direct_rows: int
     stored_bytes: float
     batch_bytes: int
+    least_batch: int = 1
 
 
 # A CPU wants work that stays in its last-level cache, and an accelerator wants few, large steps.
-CPU = Platform(tile=1024, direct_rows=1500, stored_bytes=2**31, batch_bytes=2**24)
+CPU = Platform(
+    tile=1024,
+    direct_rows=1500,
+    stored_bytes=2**31,
+    batch_bytes=2**24,
+    least_batch=psutil.cpu_count() or 1,
+)
 ACCELERATOR = Platform(tile=8192, direct_rows=6000, stored_bytes=math.inf, batch_bytes=2**30)
 
 # About an hour and a half on two cores.

@@ -2,7 +2,8 @@
 
 On a CPU, jaxlib 0.10 spreads a batched call over its thread pool and blocks a thread of that pool
 while it waits. Two such calls at once hang a two-core machine, so a batch runs as a loop instead.
-That has no reverse-mode rule, which is why the derivatives are written out.
+That has no reverse-mode rule, which is why the derivatives are written out. From 0.12 on batches
+are safe, and they are the only way to factor on more than one core.
 """
 
 import functools
@@ -18,9 +19,11 @@ from jkm.base.tracing import only_by_rule
 
 T = TypeVar("T")
 
+BATCHES_HANG = jax.__version_info__ < (0, 12)
+
 
 def unbatched(function: Callable[..., T]) -> Callable[..., T]:
-    """Make `vmap` loop over `function` on a CPU. The result has no derivative."""
+    """Make `vmap` loop over `function` where a batch can hang. The result has no derivative."""
     wrapped = jax.custom_batching.custom_vmap(precise(function))
 
     @wrapped.def_vmap
@@ -28,10 +31,11 @@ def unbatched(function: Callable[..., T]) -> Callable[..., T]:
         def one(i: Array) -> T:
             return wrapped(*(a[i] if b else a for a, b in zip(args, batched, strict=True)))
 
-        together = jax.vmap(precise(function), [0 if b else None for b in batched])
-        out = lax.platform_dependent(
-            cpu=lambda: lax.map(one, jnp.arange(size)), default=lambda: together(*args)
-        )
+        def together() -> T:
+            return jax.vmap(precise(function), [0 if b else None for b in batched])(*args)
+
+        on_cpu = (lambda: lax.map(one, jnp.arange(size))) if BATCHES_HANG else together
+        out = lax.platform_dependent(cpu=on_cpu, default=together)
         return out, jax.tree.map(lambda _: True, out)
 
     return jax.jit(lambda *args: wrapped(*lax.stop_gradient(args)))
