@@ -74,6 +74,7 @@ def kcca(x, y, sigma, reg):
     """Return the first regularised correlation, the root of the top eigenvalue of `R_X R_Y`."""
     jitter = 4 * jnp.finfo(x.dtype).eps / reg * jnp.eye(len(x), dtype=x.dtype)
     root = jnp.linalg.cholesky(smoother(y, sigma, reg) + jitter)
+    sigma += 0 * root[0, 0]  # One view waits for the other, or their batches hang jaxlib 0.10.
     return jnp.linalg.eigvalsh(root.T @ smoother(x, sigma, reg) @ root)[-1] ** 0.5
 
 
