@@ -36,7 +36,7 @@ DETERMINED = 1e-2
 # rows that they leave out, so a kernel that resolved a flat mean would see x and y themselves.
 LEAST_WIDTH = 0.5
 # Rows that are fitted from each other have opposed residuals, in x and y alike, which raises the
-# statistic. This share of the bound on that rise holds the level in strata of two to ten rows.
+# statistic. This share of the bound on that rise keeps small strata near the nominal level.
 BIAS_SHARE = 0.5
 # The rank of the unconditional test behind a traced z, which keeps the call linear in n.
 HIDDEN_RANK = 128
