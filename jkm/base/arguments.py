@@ -16,6 +16,8 @@ from jkm.base.tracing import is_traced
 
 # A number or an array of them: Python, NumPy, JAX or pandas.
 Numeric: TypeAlias = Any
+# A JAX random key, or an integer that seeds one. None stands for a fixed default.
+Key: TypeAlias = Array | int | None
 
 
 def as_count(name: str, value: object, most: int | None = None, least: int = 1) -> int:
@@ -88,9 +90,23 @@ def as_regs(reg: Numeric, count: int, dtype: DTypeLike, default: Any = None) -> 
     return tuple(as_numbers("reg", r, dtype) for r in per_variable("reg", reg, count, default))
 
 
-def exponential_draws(key: Array | None, n: int) -> Array:
+def as_key(key: Key) -> Array | None:
+    """Return `key` as a typed JAX key. An integer is the seed of `jax.random.key`."""
+    if key is None:
+        return None
+    given: Any = key if isinstance(key, Array) else np.asarray(key)
+    if jnp.issubdtype(given.dtype, jax.dtypes.prng_key):
+        return given
+    if given.dtype.kind in "iu" and given.ndim == 0:
+        return jax.random.key(given)
+    if given.dtype == np.uint32 and given.ndim == 1:
+        return jax.random.wrap_key_data(given)
+    raise JKMError(f"`key` is {key!r}. Pass an integer of up to 64 bits, or a `jax.random.key`.")
+
+
+def exponential_draws(key: Key, n: int) -> Array:
     """Draw n standard exponentials, which order rows at random. The default draw is fixed."""
-    if key is not None:
+    if (key := as_key(key)) is not None:
         return jax.random.exponential(key, (n,), jnp.float32)
     # NumPy draws them in less time than JAX takes to compile its generator.
     draws: Any = np.random.default_rng(0).standard_exponential(n, np.float32)
