@@ -144,12 +144,14 @@ def _normalized(x, y):
 
 
 def _kdr(fit, new, x, y):
+    x = ref.without_outliers(x)
     u = (x - x.mean(axis=0)) @ np.asarray(fit.projection, float)
     k = ref.gaussian(u, u, float(fit.kernel[0].bandwidth * fit.kernel[0].scale))
     return {"objective": ref.conditional_trace(k, gram(y), float(fit.reg))}
 
 
 def _gkdr(fit, new, x, y):
+    x = ref.without_outliers(x)
     mean, deviation = x.mean(axis=0), np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf)
     z = (x - mean) / deviation
     matrix = ref.gkdr_matrix(z, gram(y, scale=2.0), 0.75 * bandwidth(z, per_column=False), 1e-4)

@@ -30,9 +30,38 @@ def delta(x, y):
     return (x[:, None] == y).all(axis=2).astype(float)
 
 
+def _fence(column):
+    """Return a central value, and the distance from it beyond which cells are far."""
+    left, n = column, len(column)
+    while True:
+        centre = (left.min() + left.max()) / 2
+        crowded = [side for side in (np.less, np.greater) if side(column, centre).mean() > 2 / 3]
+        if not crowded:
+            break
+        left = left[crowded[0](left, centre)]
+    distances = np.sort(np.abs(column - centre)[~np.isclose(column, centre, 1e-15, 0)])
+    for near in range(1, len(distances) + 1):
+        fence = 8 * np.sqrt(np.mean(distances[:near] ** 2))
+        far = len(distances) - near
+        if far <= min(n / 6, len(distances) / 3) and (distances[near:] > fence).all():
+            return centre, fence
+    return centre, 0.0
+
+
+def without_outliers(x, per_column=True):
+    """Replace far cells by the mean of the others, in columns whose tails hold most variance."""
+    squares = (x - x.mean(axis=0)) ** 2
+    heavy = np.sum(squares, axis=0, where=squares > 4 * x.var(axis=0)) > squares.sum(axis=0) / 2
+    if not heavy.any():
+        return x
+    centres, fences = np.transpose([_fence(column) for column in x.T])
+    far = heavy & (np.abs(x - centres) > (fences if per_column else fences.max())) & (fences > 0)
+    return x if far.any(axis=1).mean() > 2 / 3 else np.where(far, x.mean(axis=0, where=~far), x)
+
+
 def median_bandwidth(x, per_column=True, eps=0.0):
     """A constant column gets an infinite bandwidth. Rows within six roundings are not distinct."""
-    x = np.asarray(x, float).reshape(len(x), -1)
+    x = without_outliers(np.asarray(x, float).reshape(len(x), -1), per_column)
     scale = np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), np.inf) if per_column else 1.0
     distances = np.linalg.norm(_differences(x, x, scale), axis=2)
     sizes = np.minimum(

@@ -8,6 +8,7 @@ from jkm.base.precision import epsilon
 from jkm.base.tables import CONSTANT_RANGE
 from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.kernels.distances import of_squared_distances
+from jkm.kernels.outliers import TIE
 from jkm.linalg.direct import unbatched
 from jkm.linalg.eigen import probes
 from jkm.linalg.median import middle_positions
@@ -16,8 +17,6 @@ from jkm.linalg.median import middle_positions
 MEDIAN_ROWS = 512
 # The bandwidth of a constant column: so wide that the column never counts, yet finite.
 IGNORED = 1e15
-# Values within this many roundings of each other count as equal.
-TIE = 6
 
 
 def standardize(x: Array) -> tuple[Array, Array, Array]:
@@ -70,5 +69,7 @@ def default_bandwidth(x: Array, per_column: bool) -> Array:
     # Rows are ties if they differ by no more than their own rounding, and little beside the spread.
     sizes = jnp.minimum(jnp.square(rows * fixed).sum(axis=1), 2 * TIE**2 * jnp.square(spread).sum())
     i, j = _middle_pairs(rows, fixed, (TIE * epsilon(x.dtype)) ** 2 * sizes)
-    bandwidth = unit * safe_sqrt(jnp.square((x[i] - x[j]) * inverse).sum(axis=1)).mean()
+    # The derivative of `inverse` holds its square, which may be out of range.
+    steps = safe_divide((x[i] - x[j]) * fixed, unit * fixed)
+    bandwidth = unit * safe_sqrt(jnp.square(steps).sum(axis=1)).mean()
     return jnp.where(bandwidth == 0, IGNORED, bandwidth)

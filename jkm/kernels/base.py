@@ -27,6 +27,7 @@ from jkm.base.tables import (
     require_faithful,
 )
 from jkm.base.tracing import is_traced
+from jkm.kernels.outliers import is_tidy
 from jkm.linalg.definite import is_semidefinite
 from jkm.structures.bags import Counter, read_bags
 
@@ -72,8 +73,8 @@ class Kernel(Record):
         """Return this kernel with its default bandwidths computed from `x`."""
         table, natural = inspect_table(self, self._read("x", x))
         dtype = common_dtype([natural, *self._dtypes()])
-        kernel, status = _resolve(*bind(self, table, natural, dtype)[:2])
-        return deliver(kernel, status)
+        kernel, points, _ = bind(self, table, natural, dtype)
+        return deliver(*_resolve(kernel, points, tidy=is_tidy_for(kernel, points)))
 
     def on(self, columns: Hashable | Iterable[Hashable] | slice) -> "Kernel":
         """Restrict the kernel to some columns, given by position or by name."""
@@ -120,8 +121,8 @@ class Kernel(Record):
         """Check the parameters' shapes against the columns, and convert them to `dtype`."""
         return jax.tree.map(lambda leaf: _as_leaf(leaf, dtype), self)
 
-    def _resolve(self, x: Array) -> "Kernel":
-        """Fill in the parameters that default to a function of the data."""
+    def _resolve(self, x: Array, tidy: bool) -> "Kernel":
+        """Fill in the defaults that are a function of the data. `tidy` ones have no outliers."""
         return self
 
     def _status(self, x: Array) -> Array:
@@ -170,6 +171,12 @@ def _convert(
     return kernel._bind(schema, dtype), points, schema
 
 
+def is_tidy_for(kernel: Kernel, points: Array) -> bool:
+    """Say whether the kernel is sure to have no default that outliers in the points could move."""
+    parameters = jax.tree.leaves(kernel, is_leaf=lambda leaf: leaf is None)
+    return all(parameter is not None for parameter in parameters) or is_tidy(points)
+
+
 @compiled
 def _between(kernel: Kernel, points: Array) -> tuple[Array, Array, Array]:
     """Return k of two rows, its status, and whether it survives one rounding of the second."""
@@ -187,8 +194,8 @@ def _between(kernel: Kernel, points: Array) -> tuple[Array, Array, Array]:
 
 
 @compiled
-def _resolve(kernel: Kernel, x: Array) -> tuple[Kernel, Array]:
-    kernel = kernel._resolve(x)
+def _resolve(kernel: Kernel, x: Array, *, tidy: bool) -> tuple[Kernel, Array]:
+    kernel = kernel._resolve(x, tidy)
     return kernel, first(unless(all_finite(x), Status.NONFINITE_X), kernel._status(x))
 
 
@@ -257,8 +264,8 @@ class _Pair(BlockKernel):
     def _bind(self, schema: Schema, dtype: DTypeLike) -> Kernel:
         return type(self)(self.left._bind(schema, dtype), self.right._bind(schema, dtype))
 
-    def _resolve(self, x: Array) -> Kernel:
-        return type(self)(self.left._resolve(x), self.right._resolve(x))
+    def _resolve(self, x: Array, tidy: bool) -> Kernel:
+        return type(self)(self.left._resolve(x, tidy), self.right._resolve(x, tidy))
 
     def _status(self, x: Array) -> Array:
         return first(self.left._status(x), self.right._status(x))
@@ -344,8 +351,8 @@ class Restricted(BlockKernel):
         positions = self._positions(schema)
         return Restricted(self.kernel._bind(schema.select(positions), dtype), positions)
 
-    def _resolve(self, x: Array) -> Kernel:
-        return self.replace(kernel=self.kernel._resolve(x[:, self.columns]))
+    def _resolve(self, x: Array, tidy: bool) -> Kernel:
+        return self.replace(kernel=self.kernel._resolve(x[:, self.columns], tidy))
 
     def _status(self, x: Array) -> Array:
         return self.kernel._status(x[:, self.columns])

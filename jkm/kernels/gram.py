@@ -11,7 +11,7 @@ from jkm.base.sharding import on_any_mesh, replicated, shard_count
 from jkm.base.status import Status, all_finite, deliver, first, poison, unless
 from jkm.base.tables import Data
 from jkm.base.tracing import is_traced
-from jkm.kernels.base import Kernel
+from jkm.kernels.base import Kernel, is_tidy_for
 from jkm.kernels.custom import KernelLike
 from jkm.kernels.samples import read_pooled
 
@@ -32,15 +32,15 @@ def gram(kernel: KernelLike, x: Data, y: Data = None) -> Array:
     Cost(entries * np.dtype(dtype).itemsize).require(
         size, "Compute it in blocks of rows. The methods need no Gram matrix, with `rank=` or not."
     )
-    kernel, status = _checked(bound, points, size=size)
+    kernel, status = _checked(bound, points, size=size, tidy=is_tidy_for(bound, points[:size]))
     # A concrete failure is raised here, which spares the matrix the pass that would make it NaN.
     failure = status if is_traced(status) else None
     return _matrix(deliver(kernel, status), points, failure, size=size, dtype=dtype)
 
 
 @compiled
-def _checked(kernel: Kernel, points: Array, *, size: int) -> tuple[Kernel, Array]:
-    kernel = kernel._resolve(points[:size])
+def _checked(kernel: Kernel, points: Array, *, size: int, tidy: bool) -> tuple[Kernel, Array]:
+    kernel = kernel._resolve(points[:size], tidy)
     return kernel, first(
         unless(all_finite(points[:size]), Status.NONFINITE_X),
         unless(all_finite(points[size:]), Status.NONFINITE_Y),

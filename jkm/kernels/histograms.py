@@ -96,7 +96,7 @@ class ChiSquared(_HistogramKernel):
             return super()._bind(schema, dtype)
         return self.replace(bandwidth=1.0)._bind(schema, dtype).replace(bandwidth=None)
 
-    def _resolve(self, x: Array) -> Kernel:
+    def _resolve(self, x: Array, tidy: bool) -> Kernel:
         if self.bandwidth is not None:
             return self
         x = x.astype(self.scale.dtype)

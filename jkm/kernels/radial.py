@@ -19,6 +19,7 @@ from jkm.kernels.bandwidth import default_bandwidth
 from jkm.kernels.base import BlockKernel, Kernel
 from jkm.kernels.discrete import Delta, Hamming
 from jkm.kernels.distances import column_sum, of_squared_distances, summed_squares
+from jkm.kernels.outliers import without_outliers
 
 
 class Radial(BlockKernel):
@@ -58,10 +59,11 @@ class Radial(BlockKernel):
                 )
         return self.replace(bandwidth=bandwidth, scale=as_numbers("scale", self.scale, dtype))
 
-    def _resolve(self, x: Array) -> Kernel:
+    def _resolve(self, x: Array, tidy: bool) -> Kernel:
         if self.bandwidth is not None:
             return self
         x = x.astype(jnp.result_type(self.scale))
+        x = x if tidy else without_outliers(x, per_column=self.per_column)
         return self.replace(bandwidth=default_bandwidth(x, self.per_column))
 
     def _status(self, x: Array) -> Array:
@@ -77,6 +79,7 @@ class Gaussian(Radial):
     Args:
         bandwidth: A scalar, or one value a column. `None` resolves at fit time to each column's
             standard deviation times the median distance between distinct standardised rows.
+            Outliers count for neither.
         scale: Multiplies the bandwidth. Sweep this to keep the default's units.
         per_column: Whether the default standardises. Turn it off for pixels and activations.
 

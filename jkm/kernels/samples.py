@@ -14,7 +14,7 @@ from jkm.base.records import Record
 from jkm.base.sharding import replicated
 from jkm.base.status import JKMError, Status, all_finite, first, unless
 from jkm.base.tables import Data, Schema, conform, pool, require_rows
-from jkm.kernels.base import Kernel, bind, inspect_table
+from jkm.kernels.base import Kernel, bind, inspect_table, is_tidy_for
 from jkm.kernels.custom import KernelLike, as_kernel
 from jkm.kernels.radial import Gaussian
 
@@ -62,10 +62,14 @@ def nonfinite(name: str) -> Status:
     return {"x": Status.NONFINITE_X, "y": Status.NONFINITE_Y}.get(name, Status.NONFINITE_Z)
 
 
-@compiled
 def make_sample(kernel: Kernel, points: Array, blame: Any, *, dtype: DTypeLike) -> Sample:
     """Resolve and check a bound kernel on its points."""
-    kernel = kernel._resolve(points)
+    return _sample(kernel, points, blame, dtype=dtype, tidy=is_tidy_for(kernel, points))
+
+
+@compiled
+def _sample(kernel: Kernel, points: Array, blame: Any, *, dtype: DTypeLike, tidy: bool) -> Sample:
+    kernel = kernel._resolve(points, tidy)
     diagonal = kernel.diagonal(points)
     if jnp.iscomplexobj(diagonal):
         raise JKMError("`kernel` is complex, and the methods are real. Use a real kernel.")

@@ -34,7 +34,8 @@ class KDRResult(Subspace):
     """The subspace of `kdr`.
 
     Attributes:
-        objective: `conditional_trace(transform(x), y)` for the result's `kernel` and `reg`.
+        objective: `conditional_trace(transform(x), y)` for the result's `kernel` and `reg`, and
+            for x with any outliers replaced.
         history: The search's objective at the start of its last stage and after each step.
         converged: Whether the search ended at a stationary point.
         rank: The ranks that `objective` needed for the projected x and for y.

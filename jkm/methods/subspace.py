@@ -15,6 +15,7 @@ from jkm.base.tracing import safe_divide
 from jkm.kernels.bandwidth import standardize
 from jkm.kernels.base import Kernel
 from jkm.kernels.custom import as_kernel
+from jkm.kernels.outliers import is_tidy, without_outliers
 from jkm.kernels.samples import Kernels, Variable, read_variables
 from jkm.linalg.direct import orthonormalize
 from jkm.methods.results import Result, orientation
@@ -22,6 +23,8 @@ from jkm.methods.results import Result, orientation
 
 class Subspace(Result):
     """A linear map of x to fewer dimensions.
+
+    It is fitted with each outlying cell of x, such as a -999, replaced by its column's mean.
 
     Attributes:
         mean: The training mean of x.
@@ -86,6 +89,9 @@ def read_reduction(
     points, table = read_numbers("x", x)
     (response,) = read_variables({"y": y}, kernels[1], dtypes=[points.dtype])
     require_rows([table, read_table("y", response.sample.points)], 2)
-    columns = columns_of(points.astype(response.sample.dtype), standardized=bool(standardized))
+    points, standardized = points.astype(response.sample.dtype), bool(standardized)
+    # No projection keeps an outlier near the other rows, so it would only roughen the search.
+    bulk = points if is_tidy(points) else without_outliers(points, per_column=standardized)
+    columns = columns_of(bulk, standardized=standardized)
     columns = columns._replace(status=first(columns.status, response.sample.status))
     return columns, table.schema, kernels[0], response, as_count("dim", dim, points.shape[1])
