@@ -131,7 +131,7 @@ def scores(
 
     Args:
         fit: A result of `kcca`.
-        views: New rows of each view. The default is the training rows, which are optimistic.
+        views: Rows of each view. The default is the training rows, which are optimistic.
         component: The pair, counted from zero.
         color: A number or a label for each row.
         ax: The axes to draw on.
@@ -146,9 +146,7 @@ def scores(
     # A pair beyond the rank has constant scores, and no correlation.
     correlation = np.corrcoef(u, v)[0, 1] if np.ptp(u) and np.ptp(v) else 0.0
     x, y = (_view_name(f.schema, name) for f, name in zip(fit.functions, "xy", strict=False))
-    title = (
-        f"Pair {pair + 1}: correlation {correlation:.3f} on {'new' if views else 'training'} rows"
-    )
+    title = f"Pair {pair + 1}: correlation {correlation:.3f} on {_which_rows(fit, views)}"
     ax.set(xlabel=f"f({x})", ylabel=f"g({y})", title=title)
     return ax
 
@@ -275,13 +273,13 @@ def _label_plainly(ax: Axes) -> None:
 
 
 def _column(data: Data, name: str, n: int) -> tuple[np.ndarray, str, bool]:
-    """Return one column, the name that pandas gave it or else `name`, and if it holds labels."""
+    """Return one column, its own name or else `name`, and if it holds labels."""
     table = read_table(name, data)
     if table.numbers.shape != (n, 1):
         raise JKMError(f"`{name}` has shape {table.numbers.shape}. Pass one column of {n} rows.")
     own = table.names[0] if table.names else getattr(data, "name", None)
     values = table.labels[0].astype(str) if table.labels else np.asarray(table.numbers)[:, 0]
-    return values, name if own is None else str(own), bool(table.labels)
+    return values, name if own in (None, "") else str(own), bool(table.labels)
 
 
 def _scatter(ax: Axes | None, u: Any, v: Any, color: Data = None, name: str = "") -> Axes:
@@ -299,6 +297,26 @@ def _scatter(ax: Axes | None, u: Any, v: Any, color: Data = None, name: str = ""
         ax.scatter(u[values == level], v[values == level], label=level, **style)
     ax.legend(title=name, frameon=False, loc="upper left", bbox_to_anchor=(1, 1), markerscale=1.5)
     return ax
+
+
+def _which_rows(fit: KCCAResult, views: Sequence[Data]) -> str:
+    """Say whether the rows are those of the fit, by their values in the given views."""
+    given = [i for i, view in enumerate(views) if view is not None]
+
+    def rows(points: Sequence[Any]) -> list[tuple[bytes, ...]]:
+        # Encoded items are padded with zeros, to a width that depends on their batch.
+        each = ([row.tobytes().rstrip(b"\0") for row in np.asarray(view)] for view in points)
+        return list(zip(*each, strict=True))
+
+    training = set(rows([fit.points[i] for i in given]))
+    seen = [row in training for row in rows([_as_fitted(fit, i, views[i]) for i in given])]
+    if all(seen):
+        return "training rows"
+    return f"{len(seen):,} rows, {sum(seen):,} seen in training" if any(seen) else "new rows"
+
+
+def _as_fitted(fit: KCCAResult, view: int, data: Data) -> np.ndarray:
+    return np.asarray(fit.functions[view].read("x", data), fit.points[view].dtype)
 
 
 def _view_name(schema: Schema | None, default: str) -> str:

@@ -139,16 +139,6 @@ def test_a_large_unit_and_a_far_origin_change_nothing(case, dtype, form, run, n)
     assert_same(case.read(run(moved), **moved), case.read(run(data), **data), accuracy(dtype))
 
 
-@cases(QUICK, among=METHODS)
-def test_timestamps_in_float32_say_how_to_enable_float64(case, float32):
-    data = case.arrange(*sample(ROWS))
-    for name in numeric(data):
-        # Two samples are judged together, so both have to be timestamps.
-        names = data if "mmd" in case.name else [name]
-        with pytest.raises(jkm.JKMError, match="jax_enable_x64"):
-            case(data | {name: 1.7e9 + data[name].argsort(axis=0) for name in names})
-
-
 def hard_tables(n):
     x, y = sample(n)
     rows = np.arange(n)

@@ -11,10 +11,11 @@ from jax.typing import DTypeLike
 
 from jkm.base.precision import default_tol
 from jkm.base.sharding import shard_count
+from jkm.base.sparse import densified
 from jkm.base.status import ENABLE_FLOAT64, JKMError
 from jkm.base.tracing import is_traced
 
-# A number or an array of them: Python, NumPy, JAX or pandas.
+# A number or an array of them: Python, NumPy, JAX, SciPy, pandas, polars or Arrow.
 Numeric: TypeAlias = Any
 # A JAX random key, or an integer that seeds one. None stands for a fixed default.
 Key: TypeAlias = Array | int | None
@@ -39,6 +40,7 @@ def as_numbers(name: str, value: Numeric, dtype: DTypeLike, ndims: tuple[int, ..
     array: Any
     if np.ma.is_masked(value):
         raise JKMError(f"`{name}` has masked values. Fill them in.")
+    value = densified(name, value)
     try:
         sharded = isinstance(value, Array) and value.ndim and shard_count(value) > 1
         given = jnp.array(value) if sharded or is_traced(value) else np.asarray(value)

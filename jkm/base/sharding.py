@@ -13,6 +13,8 @@ import jax
 from jax import Array, lax
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
+from jkm.base.culprits import naming_culprits
+from jkm.base.float64 import in_own_precision
 from jkm.base.records import Record
 from jkm.base.tracing import is_traced
 
@@ -48,6 +50,9 @@ def on_any_mesh(function: Callable[P, T]) -> Callable[P, T]:
 
     It runs with the axes made automatic, and its result returns to the caller's mesh. Arrays with
     as many rows as a sharded input are sharded like it, and the others are replicated.
+
+    As the one wrapper of every public function, it also applies `in_own_precision` and
+    `naming_culprits`.
     """
 
     @functools.wraps(function)
@@ -70,7 +75,7 @@ def on_any_mesh(function: Callable[P, T]) -> Callable[P, T]:
             result = function(*map(enter, args), **{k: enter(v) for k, v in kwargs.items()})
         return _moved(result, explicit, rows)
 
-    return wrapper
+    return naming_culprits(in_own_precision(wrapper))
 
 
 def _is_pytree(argument: object) -> bool:

@@ -108,6 +108,8 @@ _MESSAGES = {
 class JKMError(ValueError):
     """Bad input, or a problem that cannot be solved as asked. The message names the fix."""
 
+    status: Status | None = None  # That of the result, if one was computed.
+
 
 def unless(ok: Array, failure: Status | Array) -> Array:
     """Return `failure` where `ok` is false, and `Status.OK` elsewhere."""
@@ -193,7 +195,9 @@ def check(result: T) -> T:
         if status.any():
             cell = tuple(np.argwhere(status)[0].tolist())
             count = f"{np.count_nonzero(status)} of {status.size} cells failed, first {cell}: "
-            raise JKMError((count if cell else "") + Status(status[cell]).message)
+            error = JKMError((count if cell else "") + Status(status[cell]).message)
+            error.status = Status(status[cell])
+            raise error
     return result
 
 

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import numbers
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -12,18 +12,25 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from jkm.base.cells import numbers_in, require_distinct, require_present
-from jkm.base.precision import common_dtype, default_tol, float_dtype
+from jkm.base.cells import (
+    Place,
+    odd_label,
+    read_cells,
+    require_distinct,
+    require_present,
+    require_real,
+)
+from jkm.base.culprits import remember
+from jkm.base.frames import Frame, as_frame, index_of, values_in
+from jkm.base.numerals import refuse_numerals
+from jkm.base.origins import Origin, is_coarse, is_fine, is_lost, origin_of, shifted
+from jkm.base.precision import common_dtype, float_dtype
+from jkm.base.sparse import densified
 from jkm.base.status import ENABLE_FLOAT64, JKMError
 from jkm.base.tracing import is_traced
 
-# A NumPy or JAX array, a list, or a pandas Series or DataFrame.
+# A NumPy, JAX or SciPy sparse array, a list, or a table or series of pandas, polars or Arrow.
 Data: TypeAlias = Any
-# A column whose range is at most this share of its size is a constant with float64's rounding on
-# it, as a total of proportions is.
-CONSTANT_RANGE = 8 * float(np.finfo(np.float64).eps)
-# Rows from which a column's typical spread is taken.
-TYPICAL_ROWS = 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,17 +39,32 @@ class Schema:
 
     `levels` pairs the position of each label column with its labels, in the order of their codes.
     `ragged` marks encoded strings, trees or graphs, whose rows are padded with zeros to any width.
+    `times` pairs the position of each column of dates or durations with that word. `origins` were
+    subtracted before the cast, and `fine` has the columns that float32 loses unless they are.
     """
 
     width: int
     names: tuple[Hashable, ...] | None = None
     levels: tuple[tuple[int, tuple[Hashable, ...]], ...] = ()
     ragged: bool = False
+    times: tuple[tuple[int, str], ...] = ()
+    origins: tuple[Origin, ...] = ()
+    fine: tuple[int, ...] = dataclasses.field(default=(), compare=False)
+
+    @property
+    def offsets(self) -> list[float]:
+        """What was subtracted from each column."""
+        values = {origin.position: origin.value for origin in self.origins}
+        return [values.get(position, 0) for position in range(self.width)]
 
     @property
     def labels(self) -> tuple[int, ...]:
         """The positions of the label columns."""
         return tuple(position for position, _ in self.levels)
+
+    def column(self, position: int) -> Hashable:
+        """Return a column's name, or its position if it has none."""
+        return position if self.names is None else self.names[position]
 
     def position(self, column: Hashable) -> int:
         """Find a column by its position or its name."""
@@ -71,7 +93,11 @@ def _require_unique(names: tuple[Hashable, ...], wanted: Sequence[Hashable]) -> 
 
 
 class Table(NamedTuple):
-    """Data split into a numeric matrix and columns of labels, whose numeric entries are zero."""
+    """Data split into a numeric matrix and columns of labels, whose numeric entries are zero.
+
+    `kinds` has what `read_cells` found in the columns that did not hold plain numbers. In a
+    pool of two samples, the second starts at the row `split`. The rest is as in `Schema`.
+    """
 
     name: str
     numbers: Any
@@ -79,86 +105,109 @@ class Table(NamedTuple):
     names: tuple[Hashable, ...] | None
     is_vector: bool
     ragged: bool = False
+    kinds: Mapping[int, str] = {}
+    split: int | None = None
+    origins: tuple[Origin, ...] = ()
+    fine: tuple[int, ...] = ()
 
     @property
     def schema(self) -> Schema:
         """The schema that these data define. Sorted levels do not depend on the rows' order."""
-        levels = tuple(
-            (position, tuple(sorted(set(column.tolist()), key=repr)))
-            for position, column in sorted(self.labels.items())
-        )
-        return Schema(self.numbers.shape[1], self.names, levels, self.ragged)
+        levels = tuple((position, self.levels(position)) for position in sorted(self.labels))
+        width = self.numbers.shape[1]
+        return Schema(width, self.names, levels, self.ragged, self.times, self.origins, self.fine)
+
+    @property
+    def times(self) -> tuple[tuple[int, str], ...]:
+        """The position and the kind of each column of dates or durations."""
+        return tuple(item for item in self.kinds.items() if item[1] in ("dates", "durations"))
+
+    def levels(self, position: int) -> tuple[Hashable, ...]:
+        """Return the distinct labels of a column."""
+        return tuple(sorted(set(self.labels[position].tolist()), key=repr))
+
+    def place(self, position: int) -> Place:
+        """Return a column as an error calls it."""
+        column = position if self.names is None else self.names[position]
+        return Place(self.name, None if self.is_vector else column)
 
 
-def read_table(name: str, data: Data) -> Table:
-    """Bring `data` to two dimensions, and find its labels: strings, categories and objects."""
-    if hasattr(data, "iloc"):
-        return _read_pandas(name, data)
+Reader: TypeAlias = Callable[[str, Data, Sequence[Hashable] | None], Table]
+
+
+def read_table(name: str, data: Data, wanted: Sequence[Hashable] | None = None) -> Table:
+    """Bring `data` to two dimensions, with times as seconds, and find its labels.
+
+    If it has columns of all the `wanted` names, the others are not read.
+    """
+    if (frame := as_frame(name, data)) is not None:
+        return _read_frame(name, frame, set(wanted or ()))
+    data = densified(name, data)
     array: Any
     try:
         on_device = isinstance(data, Array) or is_traced(data)
         array = jnp.asarray(data) if on_device else np.asarray(data)
     except (TypeError, ValueError) as error:
         raise JKMError(f"`{name}` is not a table ({error}). Pass rows of equal length.") from None
-    if array.ndim not in (1, 2) or array.size == 0:
-        raise JKMError(
-            f"`{name}` has shape {array.shape}. Pass an (n,) or (n, d) array with at least one "
-            "row and one column."
-        )
+    _require_shape(name, array.shape)
     if np.ma.is_masked(data):
-        raise JKMError(f"`{name}` has masked values. Drop or impute those rows.")
+        table = read_table(name, np.ma.getmaskarray(data))
+        place = table.place(table.numbers.any(axis=0).argmax().item())
+        raise place.error("has masked values", "Drop or impute those rows.")
     is_vector = array.ndim == 1
-    if array.dtype.kind in "OUS" or _is_categorical(data):
-        # Read again as objects, since NumPy turns the numbers of a mixed list into strings.
-        columns = list(np.asarray(data, object).reshape(len(array), -1).T)
-        return _from_columns(name, columns, [_is_categorical(data)] * len(columns), None, is_vector)
-    _require_real(name, array.dtype)
+    if array.dtype.kind in "OUSTmM":
+        # Read again as objects, since NumPy gives all the cells of a mixed list one type.
+        cells = array if array.dtype.kind in "mM" else np.asarray(data, object)
+        columns = [(column, False) for column in cells.reshape(len(array), -1).T]
+        return _from_columns(name, columns, None, is_vector)
+    require_real(Place(name), array.dtype)
     return Table(name, array[:, None] if is_vector else array, {}, None, is_vector)
 
 
-def _is_categorical(data: Data) -> bool:
-    return getattr(getattr(data, "dtype", None), "name", None) == "category"
+def _require_shape(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) > 2:
+        raise JKMError(
+            f"`{name}` has shape {shape}. Flatten each sample into a row, with "
+            f"`{name}.reshape(len({name}), -1)`. For pixels, use `Gaussian(per_column=False)`."
+        )
+    if not shape or 0 in shape:
+        raise JKMError(
+            f"`{name}` has shape {shape}. Pass a table, or an (n,) or (n, d) array, with at least "
+            "one row and one column."
+        )
 
 
-def _require_real(name: str, dtype: np.dtype) -> None:
-    if dtype.kind in "cmM" or getattr(dtype, "names", None):
-        raise JKMError(f"`{name}` has dtype {dtype}. Convert it to real numbers.")
-
-
-def _read_pandas(name: str, data: Data) -> Table:
-    if data.size == 0:
-        raise JKMError(f"`{name}` has shape {data.shape}. Pass at least one row and one column.")
-    series = [data] if data.ndim == 1 else [column for _, column in data.items()]
-    names = None if data.ndim == 1 else tuple(data.columns)
-    for column in series:
-        _require_real(name, column.dtype)
-    plain = [isinstance(column.dtype, np.dtype) and column.dtype != object for column in series]
-    columns = [
-        column.to_numpy() if is_plain else column.to_numpy(object, na_value=np.nan)
-        for column, is_plain in zip(series, plain, strict=True)
-    ]
-    return _from_columns(name, columns, list(map(_is_categorical, series)), names, data.ndim == 1)
+def _read_frame(name: str, frame: Frame, wanted: set[Hashable]) -> Table:
+    series, names = frame
+    if wanted and names and wanted < set(names):
+        kept = [position for position, column in enumerate(names) if column in wanted]
+        series, names = [series[p] for p in kept], tuple(names[p] for p in kept)
+    _require_shape(name, (len(series[0]) if series else 0, len(series)))
+    columns = list(map(values_in, series))
+    if names is None and columns[0][0].ndim > 1:  # A series of vectors.
+        return read_table(name, columns[0][0])
+    return _from_columns(name, columns, names, names is None)
 
 
 def _from_columns(
     name: str,
-    columns: list[np.ndarray],
-    categorical: list[bool],
+    columns: list[tuple[np.ndarray, bool]],
     names: tuple[Hashable, ...] | None,
     is_vector: bool,
 ) -> Table:
-    labels = {}
+    table, kinds, parts = Table(name, None, {}, names, is_vector), {}, []
     for position, column in enumerate(columns):
-        if column.dtype != object:
-            continue
-        if (parsed := numbers_in(name, column, categorical[position])) is None:
-            labels[position] = column
-        columns[position] = np.zeros(len(column), np.int8) if parsed is None else parsed
-    matrix = np.stack(columns, axis=1)
-    for column in columns:
-        if column.dtype.kind in "iu" and matrix.dtype.kind == "f":
-            require_distinct(name, column)
-    return Table(name, matrix, labels, names, is_vector)
+        values, kind = read_cells(table.place(position), *column)
+        if kind != "numbers":
+            kinds[position] = kind
+        if values.dtype == object:
+            table.labels[position], values = values, np.zeros(len(values), np.int8)
+        parts.append(values)
+    matrix = np.stack(parts, axis=1)
+    for position, values in enumerate(parts):
+        if values.dtype.kind in "iu" and matrix.dtype.kind == "f":
+            require_distinct(table.place(position), values)
+    return table._replace(numbers=matrix, kinds=kinds)
 
 
 def read_pair(x: Data, y: Data) -> Table:
@@ -173,7 +222,8 @@ def read_pair(x: Data, y: Data) -> Table:
         )
     if isinstance(x, Array) and isinstance(y, Array):
         return read_table("x", jnp.stack([x.ravel(), y.ravel()]))
-    named = hasattr(x, "iloc") and hasattr(y, "iloc") and set(x.index) == set(y.index)
+    indices = index_of(x), index_of(y)
+    named = all(index is not None for index in indices) and set(x.index) == set(y.index)
     first, second = (
         read_table(name, point.to_frame().T if named else [point])
         for name, point in (("x", x), ("y", y))
@@ -211,9 +261,11 @@ def natural_dtype(table: Table, discrete: bool) -> np.dtype:
 
 
 def encode(table: Table, schema: Schema, dtype: DTypeLike) -> Array:
-    """Return a private copy of the table in `dtype`, with codes in place of its labels."""
+    """Return a private copy of the table in `dtype`, from its origins and with codes for labels."""
+    remember(table)
+    shifts = [-offset for offset in schema.offsets] if schema.origins else None
     if isinstance(table.numbers, Array) and not schema.levels:
-        return table.numbers.astype(dtype)
+        return shifted(table.numbers, shifts, dtype) if shifts else table.numbers.astype(dtype)
     if is_traced(table.numbers):
         raise JKMError(
             f"`{table.name}` is traced, but the fit had labels. Fit on integer codes with a "
@@ -225,48 +277,70 @@ def encode(table: Table, schema: Schema, dtype: DTypeLike) -> Array:
         source = source.clip(jnp.iinfo(dtype).min, jnp.iinfo(dtype).max)
     # An overflow is reported as an infinite value, and NaN among labels as a missing one.
     with np.errstate(over="ignore", invalid="ignore"):
+        source = shifted(source, shifts, np.float64) if shifts else source
         matrix: Any = np.array(source, dtype, order="C")
     for position, levels in schema.levels:
         codes = {level: code for code, level in enumerate(levels)}
         column = table.labels.get(position, table.numbers[:, position]).tolist()
-        require_present(table.name, set(column))
+        require_present(table.place(position), set(column))
         matrix[:, position] = [codes.setdefault(label, len(codes)) for label in column]
     return matrix
 
 
-def require_faithful(table: Table, matrix: Array) -> None:
-    """Refuse data whose variation is lost in the cast, such as timestamps in float32."""
+def encode_faithfully(
+    table: Table, schema: Schema, dtype: DTypeLike, scales: np.ndarray, centered: bool = False
+) -> tuple[Array, Schema]:
+    """Encode training rows, and give an origin to each column that the dtype would not resolve.
+
+    A column whose variation is lost is refused if no origin saves it, or if its origin matters.
+    That is where `scales` is NaN, unless the method works on `centered` columns.
+    """
+    matrix: Any = encode(table, schema, dtype)
     source = table.numbers
-    if isinstance(source, Array) or source.dtype == matrix.dtype or source.dtype.itemsize < 4:
-        return
-    with np.errstate(all="ignore"):
-        # Back in the source's dtype, since large integers do not survive a float subtraction.
-        cast = np.asarray(matrix).astype(source.dtype)
-        moved = (np.maximum(source, cast) - np.minimum(source, cast)).astype(float)
-        error = np.sqrt(np.mean(moved**2, axis=0))
-        if matrix.dtype.kind == "f":  # XLA flushes smaller differences to zero.
-            error = np.maximum(error, np.finfo(matrix.dtype).tiny)
-        least = source.min(axis=0)
-        above = (source - least).astype(float)
-        noise = CONSTANT_RANGE * np.abs(least) if source.dtype.kind == "f" else 0
-        lost = (error > default_tol(matrix.dtype) * above.std(axis=0)) & (above.max(axis=0) > noise)
-        # A far value, such as a zero among timestamps, must not hide the loss among the others.
-        some = slice(None, None, -(-len(source) // TYPICAL_ROWS))
-        typical = np.median(np.abs(above[some] - np.median(above[some], axis=0)), axis=0)
-        merged = np.median(moved[some], axis=0) > default_tol(matrix.dtype) * typical
-        lost |= merged & (typical > noise) & (matrix.dtype.kind == "f")
-    for position in sorted(set(np.flatnonzero(lost).tolist()) - table.labels.keys()):
-        column = position if table.names is None else table.names[position]
-        raise JKMError(
-            f"Column {column!r} of `{table.name}` loses its variation when cast to "
-            f"{matrix.dtype}. Subtract its offset or rescale it, or {ENABLE_FLOAT64}."
-        )
+    if isinstance(source, Array) or source.dtype.itemsize < 4 or source.dtype == np.float32:
+        return matrix, schema
+    numeric = np.ones(schema.width, bool)
+    numeric[list(schema.labels)] = False
+    lost, first = numeric & is_lost(source, matrix), source[: table.split]
+    fine = lost | (numeric & is_fine(first, scales))
+    schema = dataclasses.replace(schema, fine=tuple(np.flatnonzero(fine).tolist()))
+    if matrix.dtype.kind == "f" and source.dtype != matrix.dtype:
+        free = numeric & ~np.isnan(scales)
+        coarse = free & is_coarse(first, dtype, scales)
+        if moved := np.flatnonzero(coarse | (lost & (free | centered))).tolist():
+            origins = tuple(origin_of(first if coarse[p] else source, p, scales[p]) for p in moved)
+            schema = dataclasses.replace(schema, origins=origins)
+            matrix = encode(table, schema, dtype)
+            exact = shifted(source[:, moved], [-origin.value for origin in origins], np.float64)
+            lost[moved] = is_lost(exact, matrix[:, moved])
+    if lost.any():
+        raise loss_error(table.place(lost.argmax().item()), matrix.dtype)
+    return matrix, schema
+
+
+def loss_error(place: Place, dtype: DTypeLike) -> JKMError:
+    """Return the error for a column that the dtype cannot resolve."""
+    return place.error(
+        "loses its variation",
+        f"It varies by too little of its size for {np.dtype(dtype)}. Subtract its offset or "
+        f"rescale it, or {ENABLE_FLOAT64}.",
+    )
+
+
+def require_true_labels(table: Table, positions: set[int]) -> None:
+    """Refuse numbers and dates that are stored as strings in these columns."""
+    for position in sorted(p for p in positions if table.kinds.get(p) == "labels"):
+        refuse_numerals(table.place(position), table.labels[position][: table.split])
 
 
 def require_numeric(table: Table) -> Table:
     """Refuse labels where only numbers have a meaning."""
-    if table.labels:
-        raise JKMError(f"`{table.name}` holds labels, but must be numeric. One-hot encode them.")
+    require_true_labels(table, set(table.labels))
+    for position, labels in table.labels.items():
+        raise table.place(position).error(
+            f"holds labels, such as {odd_label(labels)!r},",
+            "It must be numeric: one-hot encode them, or drop the column.",
+        )
     return table
 
 
@@ -293,50 +367,98 @@ def conform(table: Table, schema: Schema) -> Table:
         _require_unique(table.names, names)
         order = [table.names.index(column) for column in names]
         labels = {i: table.labels[p] for i, p in enumerate(order) if p in table.labels}
-        table = table._replace(numbers=table.numbers[:, order], labels=labels, names=names)
+        kinds = {i: table.kinds[p] for i, p in enumerate(order) if p in table.kinds}
+        numbers = table.numbers[:, order]
+        table = table._replace(numbers=numbers, labels=labels, kinds=kinds, names=names)
     elif width != schema.width and not table.ragged:
-        hint = f" For a single row, pass `{name}[None]`." if table.is_vector else ""
         raise JKMError(
             f"`{name}` has {width} columns where {schema.width} are expected. "
-            f"Pass an array of shape (n, {schema.width}).{hint}"
+            f"Pass an array of shape (n, {schema.width})."
         )
-    for position in table.labels.keys() - set(schema.labels):
-        raise JKMError(f"`{name}` holds labels in column {position}. Pass numbers there.")
-    for position, levels in schema.levels:
-        if position not in table.labels and all(isinstance(level, str) for level in levels):
-            raise JKMError(f"`{name}` holds numbers in column {position}. Pass labels there.")
+    elif names is not None and table.names is None:
+        table = table._replace(names=names)
+    _require_kinds(table, schema)
     return table
 
 
+def _require_kinds(table: Table, schema: Schema) -> None:
+    """Refuse a column that holds another kind of thing than the fitted one did."""
+    fitted, new = dict(schema.times), dict(table.times)
+    for position in sorted(table.labels.keys() - set(schema.labels)):
+        kind = fitted.get(position, "numbers")
+        raise table.place(position).error(
+            f"holds labels, such as {odd_label(table.labels[position])!r},",
+            f"Pass {kind} there: convert those that are stored as strings, and impute the others.",
+        )
+    for position, levels in schema.levels:
+        if position not in table.labels and all(isinstance(level, str) for level in levels):
+            fitted[position] = "labels"
+    for position in sorted(fitted.keys() | new.keys()):
+        found, expected = (kinds.get(position, "numbers") for kinds in (new, fitted))
+        if found != expected:
+            raise table.place(position).error(f"holds {found}", f"Pass {expected} there.")
+
+
+def read_conformed(name: str, data: Data, schema: Schema, read: Reader = read_table) -> Table:
+    """Read further rows of a variable, lined up with its schema."""
+    if not schema.ragged and _is_one_row(data, schema):
+        raise JKMError(
+            f"`{name}` has 1 columns where {schema.width} are expected. For a single row, pass a "
+            f"table of one row: `frame.iloc[[i]]`, `{name}[None]` or `[{name}]`."
+            if schema.width > 1
+            else f"`{name}` is a row, not a column. Pass a table of one row: `frame.iloc[[i]]`."
+        )
+    return conform(read(name, data, schema.names), schema)
+
+
+def _is_one_row(data: Data, schema: Schema) -> bool:
+    """Say whether a vector, which would be read as one column, is the cells of a row."""
+    index, names = index_of(data), schema.names
+    if schema.width == 1:
+        named = index is not None and names is not None and isinstance(names[0], str)
+        return named and len(data) > 1 and names[0] in index  # type: ignore[index,operator]
+    if isinstance(data, list | tuple):
+        return len(data) == schema.width and np.ndim(data[0]) == 0
+    return getattr(data, "shape", None) == (schema.width,) or index is not None
+
+
 def read_like(
-    name: str,
-    data: Data,
-    schema: Schema,
-    dtype: DTypeLike,
-    read: Callable[[str, Data], Table] = read_table,
+    name: str, data: Data, schema: Schema, dtype: DTypeLike, read: Reader = read_table
 ) -> Array:
     """Read new rows for a model that was fitted to data of this schema and dtype."""
-    table = conform(read(name, data), schema)
+    table = read_conformed(name, data, schema, read)
     if not jnp.issubdtype(dtype, jnp.floating) and len(schema.levels) < schema.width:
         dtype = jax.dtypes.canonicalize_dtype(jnp.promote_types(dtype, table.numbers.dtype))
+    # A transformation casts its arguments before jkm sees them, be they the rows or the fit.
+    rounded = is_traced(table.numbers) and table.numbers.dtype == np.float32
+    for position in schema.fine:
+        if rounded or (dtype == np.float32 and not schema.offsets[position]):
+            raise table.place(position).error(
+                "loses its variation",
+                "A JAX transformation casts its arguments to float32, which is too coarse for it. "
+                f"Make the call outside, subtract its offset before the fit, or {ENABLE_FLOAT64}.",
+            )
     return encode(table, schema, dtype)
 
 
-def read_numbers(name: str, data: Data) -> tuple[Array, Table]:
-    """Read a numeric table that no kernel sees directly."""
+def read_numbers(name: str, data: Data, any_origin: bool = False) -> tuple[Array, Table]:
+    """Read a numeric table that no kernel sees directly. `any_origin` lets it have origins."""
     table = require_numeric(read_table(name, data))
-    matrix = encode(table, table.schema, common_dtype([natural_dtype(table, discrete=False)]))
-    require_faithful(table, matrix)
-    return matrix, table
+    dtype = common_dtype([natural_dtype(table, discrete=False)])
+    scales = np.full(table.numbers.shape[1], np.inf if any_origin else np.nan)
+    matrix, schema = encode_faithfully(table, table.schema, dtype, scales)
+    return matrix, table._replace(origins=schema.origins, fine=schema.fine)
 
 
 def pool(x: Table, y: Table) -> Table:
     """Stack two tables of the same columns."""
+    remember(x)
+    remember(y)
     labels = {
         position: np.concatenate([column, y.labels.get(position, y.numbers[:, position])])
         for position, column in x.labels.items()
     }
-    return x._replace(numbers=stack_rows(x.numbers, y.numbers), labels=labels)
+    return x._replace(numbers=stack_rows(x.numbers, y.numbers), labels=labels, split=len(x.numbers))
 
 
 def stack_rows(x: Any, y: Any) -> Any:

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jkm.base.origins import CONSTANT_RANGE
 from jkm.base.precision import epsilon
-from jkm.base.tables import CONSTANT_RANGE
 from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.kernels.distances import of_squared_distances
 from jkm.kernels.outliers import TIE

@@ -2,15 +2,18 @@
 
 import dataclasses
 import numbers
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jkm.base.arguments import Numeric, as_numbers
+from jkm.base.cells import Place
+from jkm.base.culprits import naming_culprits
 from jkm.base.precision import common_dtype, compiled, default_tol, epsilon
 from jkm.base.records import Record, static
 from jkm.base.sharding import on_any_mesh
@@ -20,11 +23,13 @@ from jkm.base.tables import (
     Schema,
     Table,
     encode,
+    encode_faithfully,
     keep_exact,
+    loss_error,
     natural_dtype,
     read_pair,
     read_table,
-    require_faithful,
+    require_true_labels,
 )
 from jkm.base.tracing import is_traced
 from jkm.kernels.outliers import is_tidy
@@ -94,16 +99,16 @@ class Kernel(Record):
     __radd__ = __add__
     __rmul__ = __mul__
 
-    # The hooks below run in this order. Those up to `_bind` run on the host, at trace time.
+    # The hooks below run in this order. Those up to `_is_linear` run on the host, at trace time.
 
     def _counters(self) -> tuple[Counter, ...]:
         """Return what the kernel counts in strings, trees or graphs. Others take a table."""
         return ()
 
-    def _read(self, name: str, data: Data) -> Table:
+    def _read(self, name: str, data: Data, wanted: Sequence[Hashable] | None = None) -> Table:
         """Read the data that the kernel is to see."""
         counters = self._counters()
-        return read_bags(name, data, counters) if counters else read_table(name, data)
+        return read_bags(name, data, counters) if counters else read_table(name, data, wanted)
 
     def _exact_columns(self, schema: Schema) -> set[int]:
         """Return the columns that are read as labels or indices, and so must not be rounded."""
@@ -120,6 +125,17 @@ class Kernel(Record):
     def _bind(self, schema: Schema, dtype: DTypeLike) -> "Kernel":
         """Check the parameters' shapes against the columns, and convert them to `dtype`."""
         return jax.tree.map(lambda leaf: _as_leaf(leaf, dtype), self)
+
+    def _scales(self, width: int) -> np.ndarray:
+        """Return the distance over which a bound kernel changes in each column.
+
+        It is infinite if the data decide it, and NaN if the kernel depends on the column's origin.
+        """
+        return np.full(width, np.nan)
+
+    def _is_linear(self) -> bool:
+        """Say whether centring the features takes off the columns' origins."""
+        return False
 
     def _resolve(self, x: Array, tidy: bool) -> "Kernel":
         """Fill in the defaults that are a function of the data. `tidy` ones have no outliers."""
@@ -149,26 +165,38 @@ def _as_leaf(leaf: Any, dtype: DTypeLike) -> Array:
 def inspect_table(kernel: Kernel, table: Table) -> tuple[Table, DTypeLike]:
     """Return the table with the labels that `kernel` sees in it, and the dtype that it asks for."""
     schema = table.schema
-    exact = kernel._exact_columns(schema) - kernel._measured_columns(schema)
+    measured = kernel._measured_columns(schema)
+    exact = kernel._exact_columns(schema) - measured
+    require_true_labels(table, measured)
     table = keep_exact(table, exact)
     return table, natural_dtype(table, len(exact | table.labels.keys()) == table.numbers.shape[1])
 
 
 def bind(
-    kernel: Kernel, table: Table, natural: DTypeLike, dtype: DTypeLike
+    kernel: Kernel, table: Table, natural: DTypeLike, dtype: DTypeLike, centered: bool = False
 ) -> tuple[Kernel, Array, Schema]:
-    """Convert a kernel and an inspected table to `dtype`. Labels and indices stay integers."""
-    kernel, points, schema = _convert(kernel, table, natural, dtype)
-    require_faithful(table, points)
+    """Convert a kernel and an inspected table to `dtype`. Labels and indices stay integers.
+
+    `centered` says that the method sees only the centred Gram matrix.
+    """
+    schema = table.schema
+    kernel = kernel._bind(schema, dtype)
+    scales, centered = kernel._scales(schema.width), centered and kernel._is_linear()
+    points, schema = encode_faithfully(
+        table, schema, _point_dtype(natural, dtype), scales, centered
+    )
     return kernel, points, schema
 
 
-def _convert(
-    kernel: Kernel, table: Table, natural: DTypeLike, dtype: DTypeLike
-) -> tuple[Kernel, Array, Schema]:
-    schema = table.schema
-    points = encode(table, schema, dtype if jnp.issubdtype(natural, jnp.floating) else natural)
-    return kernel._bind(schema, dtype), points, schema
+def require_true_origin(kernel: Kernel, schema: Schema) -> None:
+    """Refuse the uncentred Gram matrix of points whose origin only centring would take off."""
+    for position, _, _ in schema.origins:
+        if np.isnan(kernel._scales(schema.width)[position]):
+            raise loss_error(Place("x", schema.column(position)), np.float32)
+
+
+def _point_dtype(natural: DTypeLike, dtype: DTypeLike) -> DTypeLike:
+    return dtype if jnp.issubdtype(natural, jnp.floating) else natural
 
 
 def is_tidy_for(kernel: Kernel, points: Array) -> bool:
@@ -202,15 +230,18 @@ def _resolve(kernel: Kernel, x: Array, *, tidy: bool) -> tuple[Kernel, Array]:
 class BlockKernel(Kernel):
     """A kernel that is defined by its blocks, and known to be positive semidefinite."""
 
+    @naming_culprits
     def __call__(self, x: Data, y: Data) -> Array:
         """Return k(x, y) for two points of shape (d,), which may hold labels."""
         table, natural = inspect_table(self, read_pair(x, y))
         dtype = common_dtype([natural, *self._dtypes()])
-        kernel, points, _ = _convert(self, table, natural, dtype)
-        value, status, steady = _between(kernel, points)
+        points = encode(table, table.schema, _point_dtype(natural, dtype))
+        value, status, steady = _between(self._bind(table.schema, dtype), points)
         # Two close points may lose their difference, if it is too small to matter to the kernel.
         if is_traced(steady) or not steady:
-            require_faithful(table, points)
+            kernel, points, schema = bind(self, table._replace(split=None), natural, dtype)
+            if schema.origins:
+                value, status, _ = _between(kernel, points)
         return deliver(value, status)
 
     def _status(self, x: Array) -> Array:
@@ -238,6 +269,9 @@ class Constant(BlockKernel):
     def _measured_columns(self, schema: Schema) -> set[int]:
         return set()
 
+    def _scales(self, width: int) -> np.ndarray:
+        return np.full(width, np.inf)
+
 
 class _Pair(BlockKernel):
     left: Kernel
@@ -263,6 +297,9 @@ class _Pair(BlockKernel):
 
     def _bind(self, schema: Schema, dtype: DTypeLike) -> Kernel:
         return type(self)(self.left._bind(schema, dtype), self.right._bind(schema, dtype))
+
+    def _scales(self, width: int) -> np.ndarray:
+        return np.minimum(self.left._scales(width), self.right._scales(width))
 
     def _resolve(self, x: Array, tidy: bool) -> Kernel:
         return type(self)(self.left._resolve(x, tidy), self.right._resolve(x, tidy))
@@ -350,6 +387,14 @@ class Restricted(BlockKernel):
     def _bind(self, schema: Schema, dtype: DTypeLike) -> Kernel:
         positions = self._positions(schema)
         return Restricted(self.kernel._bind(schema.select(positions), dtype), positions)
+
+    def _scales(self, width: int) -> np.ndarray:
+        scales = np.full(width, np.inf)
+        scales[list(self.columns)] = self.kernel._scales(len(self.columns))
+        return scales
+
+    def _is_linear(self) -> bool:
+        return self.kernel._is_linear()
 
     def _resolve(self, x: Array, tidy: bool) -> Kernel:
         return self.replace(kernel=self.kernel._resolve(x[:, self.columns], tidy))

@@ -1,6 +1,7 @@
 """Kernels on labels and on row indices."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
@@ -20,6 +21,9 @@ def _mismatches(x: Array, y: Array) -> Array:
 class _LabelKernel(BlockKernel):
     def _exact_columns(self, schema: Schema) -> set[int]:
         return set(range(schema.width))
+
+    def _scales(self, width: int) -> np.ndarray:
+        return np.full(width, np.inf)
 
 
 class Delta(_LabelKernel):
@@ -70,6 +74,9 @@ class Precomputed(_LabelKernel):
         if schema.width != 1 or schema.labels:
             raise JKMError(Status.BAD_INDEX.message)
         return Precomputed(jnp.asarray(matrix))
+
+    def _scales(self, width: int) -> np.ndarray:
+        return np.full(width, np.nan)
 
     def _status(self, x: Array) -> Array:
         matrix = lax.stop_gradient(self.matrix)

@@ -10,6 +10,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jkm.base.arguments import Numeric, as_count
+from jkm.base.cells import odd_label
 from jkm.base.precision import float_dtype
 from jkm.base.records import static
 from jkm.base.status import JKMError
@@ -33,10 +34,12 @@ class NumericKernel(BlockKernel):
         return super()._bind(schema, dtype)
 
     def _refuse_labels(self, schema: Schema) -> None:
-        if schema.labels:
+        for position, levels in schema.levels:
+            column = schema.column(position)
             raise JKMError(
-                f"`kernel` {type(self).__name__} needs numbers, but the data hold labels. One-hot "
-                "encode them, or give them a kernel of their own with `Delta().on(columns)`."
+                f"`kernel` {type(self).__name__} needs numbers, but column {column!r} holds "
+                f"labels, such as {odd_label(levels)!r}. One-hot encode them, or give them a "
+                "kernel of their own with `Delta().on(columns)`."
             )
 
 
@@ -48,6 +51,9 @@ class Linear(NumericKernel):
 
     def features(self, x: Array) -> Array:
         return as_float(x)
+
+    def _is_linear(self) -> bool:
+        return True
 
 
 class Polynomial(NumericKernel):

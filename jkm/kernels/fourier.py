@@ -1,12 +1,14 @@
 """The complex kernel of one frequency."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
 from jkm.base.arguments import Numeric, as_numbers
 from jkm.base.status import JKMError, Status, all_finite, unless
 from jkm.base.tables import Schema
+from jkm.base.tracing import is_traced
 from jkm.kernels.base import Kernel
 from jkm.kernels.distances import column_sum
 from jkm.kernels.dot import NumericKernel, as_float
@@ -37,6 +39,12 @@ class Fourier(NumericKernel):
                 "Pass a scalar, or one value for each column."
             )
         return Fourier(frequency)
+
+    def _scales(self, width: int) -> np.ndarray:
+        if is_traced(self):
+            return np.full(width, np.inf)
+        with np.errstate(divide="ignore"):
+            return np.full(width, 1 / np.abs(np.asarray(self.frequency, float)))
 
     def _status(self, x: Array) -> Array:
         return unless(all_finite(self), Status.BAD_KERNEL)

@@ -1,5 +1,6 @@
 """Data together with their resolved kernel: the one way in for every method."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from jkm.base.precision import common_dtype, compiled
 from jkm.base.records import Record
 from jkm.base.sharding import replicated
 from jkm.base.status import JKMError, Status, all_finite, first, unless
-from jkm.base.tables import Data, Schema, conform, pool, require_rows
+from jkm.base.tables import Data, Schema, pool, read_conformed, require_rows
 from jkm.kernels.base import Kernel, bind, inspect_table, is_tidy_for
 from jkm.kernels.custom import KernelLike, as_kernel
 from jkm.kernels.radial import Gaussian
@@ -104,10 +105,11 @@ def read_variables(
     default: Kernel | tuple[Kernel, ...] = Gaussian(),
     dtypes: Sequence[DTypeLike] = (),
     least_rows: int = 2,
+    centered: bool = False,
 ) -> list[Variable]:
     """Read variables that are observed together, keyed by their arguments' names.
 
-    All get one dtype, which is at least as wide as `dtypes`.
+    All get one dtype, which is at least as wide as `dtypes`. `centered` is as in `bind`.
     """
     kernels = [as_kernel(k) for k in per_variable("kernel", kernel, len(data), default)]
     tables = [each._read(*item) for each, item in zip(kernels, data.items(), strict=True)]
@@ -117,32 +119,31 @@ def read_variables(
     dtype = common_dtype([*dtypes, *own, *(natural for _, natural in inspected)])
     variables = []
     for each, (table, natural) in zip(kernels, inspected, strict=True):
-        bound, points, schema = bind(each, table, natural, dtype)
+        bound, points, schema = bind(each, table, natural, dtype, centered)
         sample = make_sample(bound, points, np.int32(nonfinite(table.name)), dtype=dtype)
         variables.append(Variable(sample, schema))
     return variables
 
 
 def read_pooled(
-    data: dict[str, Data], kernel: KernelLike | None, least_rows: int
+    data: dict[str, Data], kernel: KernelLike | None, least_rows: int, centered: bool = False
 ) -> tuple[Kernel, Array, Schema, DTypeLike, int]:
     """Stack samples of one variable. Return what `bind` does, the dtype and the first's size."""
     kernel = as_kernel(Gaussian() if kernel is None else kernel)
-    tables = [kernel._read(name, values) for name, values in data.items()]
+    (name, values), *others = data.items()
+    tables = [kernel._read(name, values)]
+    tables += [read_conformed(*item, tables[0].schema, kernel._read) for item in others]
     require_rows(tables, least_rows, paired=False)
-    table = tables[0]
-    for other in tables[1:]:
-        table = pool(table, conform(other, table.schema))
-    table, natural = inspect_table(kernel, table)
+    table, natural = inspect_table(kernel, functools.reduce(pool, tables))
     dtype = common_dtype([natural, *kernel._dtypes()])
-    return *bind(kernel, table, natural, dtype), dtype, len(tables[0].numbers)
+    return *bind(kernel, table, natural, dtype, centered), dtype, len(tables[0].numbers)
 
 
 def read_two_samples(
-    x: Data, y: Data, kernel: KernelLike | None, least_rows: int
+    x: Data, y: Data, kernel: KernelLike | None, least_rows: int, centered: bool = False
 ) -> tuple[Variable, int]:
     """Read two samples as one variable, and return it with the number of rows that are x."""
-    bound, points, schema, dtype, size = read_pooled({"x": x, "y": y}, kernel, least_rows)
+    bound, points, schema, dtype, size = read_pooled({"x": x, "y": y}, kernel, least_rows, centered)
     return Variable(make_sample(bound, points, _blame(points, size), dtype=dtype), schema), size
 
 

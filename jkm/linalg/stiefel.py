@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jkm.base.arguments import Key, as_key
 from jkm.base.precision import precise
 from jkm.base.status import JKMError
 from jkm.linalg.direct import orthonormalize
@@ -16,8 +17,9 @@ if TYPE_CHECKING:
     import optax
 
 
-def random_axes(key: Array | None, count: int, rows: int, columns: int, dtype: Any) -> Array:
+def random_axes(key: Key, count: int, rows: int, columns: int, dtype: Any) -> Array:
     """Draw `count` points of the manifold uniformly."""
+    key = as_key(key)
     key = jax.random.key(0) if key is None else jax.random.fold_in(key, 1)
     return jax.vmap(orthonormalize)(jax.random.normal(key, (count, rows, columns), dtype))
 

@@ -55,7 +55,9 @@ def hsic(
         raise JKMError("`normalized` has no `unbiased` estimate. Pass only one of the two.")
     if reg is not None and not normalized:
         raise JKMError("`reg` applies to the normalised criterion only. Pass `normalized=True`.")
-    variables = read_variables({"x": x, "y": y}, kernel, least_rows=4 if unbiased else 2)
+    variables = read_variables(
+        {"x": x, "y": y}, kernel, least_rows=4 if unbiased else 2, centered=True
+    )
     options = {"tol": tol, "rank": rank, "landmarks": landmarks, "max_rank": max_rank, "key": key}
     if normalized:
         sample = variables[0].sample
@@ -108,7 +110,7 @@ def conditional_trace(
     >>> bool(jkm.conditional_trace(x, x**2) < jkm.conditional_trace(x**2, x))
     True
     """
-    variables = read_variables({"x": x, "y": y}, kernel)
+    variables = read_variables({"x": x, "y": y}, kernel, centered=True)
     (reg,) = as_regs(reg, 1, variables[0].sample.dtype, 1e-3)
     options = {"tol": tol, "rank": rank, "landmarks": landmarks, "max_rank": max_rank, "key": key}
     gx, gy = plan_regression(variables, reg, **options)

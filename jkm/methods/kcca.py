@@ -145,7 +145,7 @@ def kcca(
         *rest, n_components = views
         views = tuple(rest)
     count = as_count("n_components", n_components)
-    variables = read_variables(name_views((x, y, *views)), kernel)
+    variables = read_variables(name_views((x, y, *views)), kernel, centered=True)
     sample = variables[0].sample
     regs = as_regs(reg, len(variables), sample.dtype, default_reg(sample.n))
     options = {"tol": tol, "rank": rank, "landmarks": landmarks, "max_rank": max_rank, "key": key}

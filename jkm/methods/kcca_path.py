@@ -71,7 +71,9 @@ def kcca_path(
     """
     count, folds = as_count("n_components", n_components), as_count("folds", folds, least=2)
     # A held-out correlation needs three rows to be anything but ±1.
-    variables = read_variables(name_views((x, y, *views)), kernel, least_rows=3 * folds)
+    variables = read_variables(
+        name_views((x, y, *views)), kernel, least_rows=3 * folds, centered=True
+    )
     sample = variables[0].sample
     regs = DEFAULT_REGS[sample.dtype.itemsize] if regs is None else regs
     regs = as_numbers("regs", regs, sample.dtype, (1,))

@@ -76,7 +76,7 @@ def kpca(
     [9.333 0.   ]
     """
     count = as_count("n_components", n_components)
-    (variable,) = read_variables({"x": x}, kernel)
+    (variable,) = read_variables({"x": x}, kernel, centered=True)
     options = {"tol": tol, "rank": rank, "landmarks": landmarks, "max_rank": max_rank, "key": key}
     gram = plan(variable, None, Work(products=LANCZOS_STEPS), tighten=TIGHTEN, **options)
     fit = paced(principal_components, gram, progress=progress, count=count)

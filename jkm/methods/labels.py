@@ -28,6 +28,8 @@ def read_labels(labels: Data, n_classes: int | None) -> tuple[Table, Classes]:
             f"`labels` has {table.numbers.shape[1]} columns. Pass one label for each row, such as "
             "the `argmax` of one-hot rows."
         )
+    for _, kind in table.times:
+        raise JKMError(f"`labels` holds {kind}. Make them categorical, or use `ridge` on them.")
     if traced:
         if count is None:
             raise JKMError(

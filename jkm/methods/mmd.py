@@ -8,7 +8,7 @@ from jax import Array
 from jkm.base.arguments import Numeric
 from jkm.base.precision import compiled
 from jkm.base.sharding import on_any_mesh
-from jkm.base.status import deliver_scalar, seal
+from jkm.base.status import JKMError, deliver_scalar, seal
 from jkm.base.tables import Data
 from jkm.kernels.custom import KernelLike
 from jkm.kernels.samples import read_two_samples
@@ -34,13 +34,18 @@ def mmd(
     """Return the squared RKHS distance between the mean embeddings of two samples.
 
     The samples may differ in size, and a default bandwidth is resolved on both together.
-    `unbiased` leaves out each point's product with itself. Costs O(n·r²) at numerical rank r, and
-    otherwise O(n²) time in tiles. The other arguments are those of `hsic`.
+    `unbiased` leaves out each point's product with itself, and so needs two rows in each. Costs
+    O(n·r²) at numerical rank r, and otherwise O(n²) time in tiles. The other arguments are those
+    of `hsic`.
 
     >>> print(jkm.mmd([0.0, 2.0], [3.0, 4.0, 5.0], kernel=jkm.Linear()).round(4))
     9.0
     """
-    variable, size = read_two_samples(x, y, kernel, least_rows=2)
+    variable, size = read_two_samples(x, y, kernel, least_rows=2 if unbiased else 1, centered=True)
+    if kernel is None and variable.sample.n == 2:
+        raise JKMError(
+            "`x` has too few rows to set a bandwidth. Pass more, or a `kernel` with one."
+        )
     options = {"tol": tol, "rank": rank, "landmarks": landmarks, "max_rank": max_rank, "key": key}
     gram = plan(variable, None, Work(products=1), **options)
     return deliver_scalar(*_mmd(gram, size=size, unbiased=unbiased), return_status)

@@ -26,6 +26,9 @@ class Result(Record):
 
     status: Array
 
+    def _keeps_precision(self) -> bool:
+        return True
+
     def sealed(self: R, inputs: object, blame: Status | Array = Status.OVERFLOW) -> R:
         """Make the values and their derivatives NaN on failure. Kernels are left as they are."""
         leaves, structure = jax.tree.flatten(self, is_leaf=lambda node: isinstance(node, Kernel))

@@ -11,14 +11,15 @@ from jkm.base.precision import compiled
 from jkm.base.records import static
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, all_finite, deliver, first, seal, unless
-from jkm.base.tables import Data, read_numbers, read_table, require_rows
+from jkm.base.tables import Data, Schema, read_table, require_rows
 from jkm.base.tracing import safe_sqrt
-from jkm.kernels.base import Kernel
+from jkm.kernels.base import Kernel, require_true_origin
 from jkm.kernels.custom import KernelLike
 from jkm.kernels.samples import Variable, read_variables, variable_of
 from jkm.linalg.tiles import map_rows, rows_per_tile
 from jkm.methods.results import Result
 from jkm.methods.selection import best_reg, estimate_reg, loo_is_affordable
+from jkm.methods.targets import from_zero, read_targets
 from jkm.methods.weights import read_weights, weights_status
 from jkm.operators.base import Centering, Expansion, Gram
 from jkm.operators.costs import Work, solves
@@ -75,6 +76,8 @@ class RidgeResult(Result):
         each call factors the Gram matrix again: pass all rows at once.
         """
         points, scale, tol, landmarks = self.training
+        assert self.function.schema is not None
+        require_true_origin(self.kernel, self.function.schema)
         new, dtype = self.function.read("x", x), self.reg.dtype
         gram = plan(
             variable_of(self.kernel, points, dtype),
@@ -97,18 +100,20 @@ class Problem(NamedTuple):
     is_vector: bool
     centering: Centering
     status: Array
+    target_schema: Schema
 
 
 def read_problem(x: Data, y: Data, kernel: Any, weights: Data, intercept: bool) -> Problem:
     """Convert and check the arguments that `ridge` and `ridge_path` share."""
-    targets, table = read_numbers("y", y)
-    (variable,) = read_variables({"x": x}, kernel, dtypes=[targets.dtype])
+    targets, table = read_targets(y, bool(intercept))
+    (variable,) = read_variables({"x": x}, kernel, dtypes=[targets.dtype], centered=bool(intercept))
     tables = [read_table("x", variable.sample.points), table]
     if weights is not None:
         weights = read_weights(weights, tables, variable.sample.dtype)
     require_rows(tables, 2)
     targets, scale, status = _check_targets(targets.astype(variable.sample.dtype), weights)
-    return Problem(variable, targets, table.is_vector, Centering(scale, bool(intercept)), status)
+    centering = Centering(scale, bool(intercept))
+    return Problem(variable, targets, table.is_vector, centering, status, table.schema)
 
 
 @compiled
@@ -168,7 +173,7 @@ def ridge(
     [1.]
     """
     problem = read_problem(x, y, kernel, weights, intercept)
-    variable, targets, _, centering, status = problem
+    variable, targets, _, centering, status, _ = problem
     dtype = variable.sample.dtype
     options = {"tol": tol, "rank": rank, "landmarks": landmarks, "max_rank": max_rank, "key": key}
     options |= {"centering": centering, "status": status}
@@ -197,7 +202,8 @@ def fit_ridge(
 ) -> RidgeResult:
     """Fit a checked problem on its operator, and hand over the result."""
     fit = paced(solve_ridge, gram, problem.y, reg, progress=progress, is_vector=problem.is_vector)
-    return fit.replace(max_rank=max_rank).delivered(problem.x.schema)
+    intercept = from_zero(fit.intercept, problem.target_schema)
+    return fit.replace(intercept=intercept, max_rank=max_rank).delivered(problem.x.schema)
 
 
 @compiled

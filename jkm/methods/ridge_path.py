@@ -13,6 +13,7 @@ from jkm.kernels.custom import KernelLike
 from jkm.methods.results import Result
 from jkm.methods.ridge import RidgeResult, read_problem, solve_ridge
 from jkm.methods.selection import loo_errors
+from jkm.methods.targets import from_zero
 from jkm.operators.base import Gram
 from jkm.operators.costs import Work
 from jkm.operators.planner import plan
@@ -67,14 +68,18 @@ def ridge_path(
     >>> print(path.loo_mse.argmin(), path.best.predict([np.pi / 2]).round(1))
     0 [1.]
     """
-    variable, targets, is_vector, centering, status = read_problem(x, y, kernel, weights, intercept)
+    problem = read_problem(x, y, kernel, weights, intercept)
+    variable, targets, is_vector, centering, status, target_schema = problem
     regs = as_numbers("regs", regs, variable.sample.dtype, (1,))
     options = {"tol": tol, "rank": rank, "landmarks": landmarks, "max_rank": max_rank, "key": key}
     gram = plan(variable, regs, Work(inverse=True), centering=centering, status=status, **options)
     per_target = per_target and not is_vector
     path = _path(gram.replace(limit=False), targets, regs, per_target=per_target, vector=is_vector)
     function = path.best.function.replace(schema=variable.schema)
-    path = path.replace(best=path.best.replace(function=function, max_rank=max_rank))
+    level = from_zero(path.best.intercept, target_schema)
+    path = path.replace(
+        best=path.best.replace(function=function, intercept=level, max_rank=max_rank)
+    )
     return deliver(deliver(path, path.status), path.best.status)
 
 

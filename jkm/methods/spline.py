@@ -15,6 +15,7 @@ from jkm.base.tables import Data, Schema, read_like, read_numbers
 from jkm.linalg.bending import Side, leave_one_out, meet, ratio, sweeps
 from jkm.methods.results import Result
 from jkm.methods.selection import minimizer
+from jkm.methods.targets import from_zero, read_targets
 from jkm.methods.weights import read_weights, weights_status
 
 # GCV is evaluated on a grid of this size over its whole range, and then on one around the best.
@@ -81,7 +82,7 @@ def spline(x: Data, y: Data, *, reg: Numeric = None, weights: Data = None) -> Sp
     >>> print(jkm.spline(x, np.sin(x)).predict([np.pi / 2]).round(3))
     [1.]
     """
-    (x, x_table), (y, y_table) = read_numbers("x", x), read_numbers("y", y)
+    (x, x_table), (y, y_table) = read_numbers("x", x, any_origin=True), read_targets(y, True)
     for table, fix in (x_table, "use `ridge`"), (y_table, "fit several under `jax.vmap`"):
         if (width := table.numbers.shape[1]) != 1:
             raise JKMError(f"`{table.name}` has {width} columns. Pass one, or {fix}.")
@@ -89,7 +90,8 @@ def spline(x: Data, y: Data, *, reg: Numeric = None, weights: Data = None) -> Sp
     weights = read_weights(weights, [x_table, y_table], dtype)
     reg = None if reg is None else as_numbers("reg", reg, dtype)
     fit = _fit(x.astype(dtype), y.astype(dtype), weights, reg)
-    return fit.replace(schema=x_table.schema, is_vector=y_table.is_vector).delivered()
+    curve = fit.curve._replace(mean=from_zero(fit.curve.mean, y_table.schema))
+    return fit.replace(curve=curve, schema=x_table.schema, is_vector=y_table.is_vector).delivered()
 
 
 @compiled

@@ -120,7 +120,7 @@ def svm(
     ['low' 'high']
     """
     table, classes = read_labels(labels, n_classes)
-    ((sample, schema),) = read_variables({"x": x}, kernel)
+    ((sample, schema),) = read_variables({"x": x}, kernel, centered=True)
     n, dtype, count = sample.n, sample.dtype, len(classes)
     weights = read_weights(weights, [read_table("x", sample.points), table], dtype)
     cost = as_numbers("cost", cost, dtype)

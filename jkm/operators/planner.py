@@ -19,6 +19,7 @@ from jkm.base.sharding import shard_count
 from jkm.base.status import JKMError, Status
 from jkm.base.tables import Data, read_like
 from jkm.base.tracing import is_traced, only_if
+from jkm.kernels.base import require_true_origin
 from jkm.kernels.samples import Sample, Variable
 from jkm.linalg.cholesky import BLOCK, PartialCholesky
 from jkm.operators import forms
@@ -91,6 +92,7 @@ def plan(
     request, limit = make_request(sample, centering, reg, tol, status, tighten), is_limit(reg)
 
     if landmarks is not None:
+        require_true_origin(sample.kernel, variable.schema)
         read = sample.kernel._read
         points = read_like("landmarks", landmarks, variable.schema, sample.points.dtype, read)
         return _with_landmarks(request, points, key, limit)

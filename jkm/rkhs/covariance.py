@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jkm.base.arguments import Numeric, as_count, as_regs, as_tol, per_variable
+from jkm.base.arguments import Key, Numeric, as_count, as_key, as_regs, as_tol, per_variable
 from jkm.base.precision import compiled
 from jkm.base.records import Record, static
 from jkm.base.sharding import on_any_mesh
@@ -72,9 +72,11 @@ class CovarianceOperator(Record):
     @on_any_mesh
     def __call__(self, f: RKHSFunction) -> RKHSFunction:
         """Return the image of `f`, column by column. `f` must have the source's resolved kernel."""
-        _, f = self._member(self.SOURCE)._with(f)
+        member, f, _ = self._member(self.SOURCE)._with(f)
         grams = self._grams(solves(f.coefficients.size // len(f.coefficients)))
-        return deliver(*_apply(self._bare(), grams, f)).replace(schema=self.schemas[Y])
+        return deliver(*_apply(self._bare(), grams, f, member.points)).replace(
+            schema=self.schemas[Y]
+        )
 
     @on_any_mesh
     def hs_norm(self, *, return_status: bool = False) -> Any:
@@ -125,6 +127,9 @@ class CovarianceOperator(Record):
         zero = np.zeros(sample.diagonal.shape, sample.dtype)
         return RKHSFunction(sample.kernel, sample.points, zero, self.schemas[side])._checked()
 
+    def _keeps_precision(self) -> bool:
+        return True
+
     def _bare(self) -> Self:
         """Drop what only the planner needs, so that it causes no compilation."""
         return self.replace(schemas=(), max_ranks=(), key=None)
@@ -146,9 +151,8 @@ class CovarianceOperator(Record):
 
     def _pooled(self, side: int, other: "CovarianceOperator", its_side: int, work: Work) -> Gram:
         """Plan the uncentred Gram operator of one side's rows followed by another operator's."""
-        mine, theirs = self.samples[side], other.samples[its_side]
-        points = stack_rows(mine.points, theirs.points)
-        sample = variable_of(mine.kernel, points, mine.dtype).sample
+        mine, (f, g, _) = self.samples[side], self._member(side)._with(other._member(its_side))
+        sample = variable_of(mine.kernel, stack_rows(f.points, g.points), mine.dtype).sample
         regs = [reg for reg in (self._reg(side), other._reg(its_side)) if reg is not None]
         rooms = self.max_ranks[side], other.max_ranks[its_side]
         return plan(
@@ -242,9 +246,12 @@ class ConditionalCovariance(CovarianceOperator):
 
 
 @compiled
-def _apply(a: CovarianceOperator, grams: Grams, f: RKHSFunction) -> tuple[RKHSFunction, Array]:
+def _apply(
+    a: CovarianceOperator, grams: Grams, f: RKHSFunction, points: Array
+) -> tuple[RKHSFunction, Array]:
+    """Return the image of f, which reads the source's rows as `points`."""
     source = a.samples[a.SOURCE]
-    values = f.unchecked(source.points).astype(source.dtype)
+    values = f.unchecked(points).astype(source.dtype)
     coefficients, blame = a._middle(grams, values.reshape(source.n, -1))
     image = combination(a.samples[Y], coefficients.reshape(values.shape))
     status = first(a._failure(grams), same_kernel(source.kernel, f.kernel))
@@ -296,7 +303,7 @@ def _build(
     regs: tuple[Array | None, ...],
     tol: Numeric,
     max_rank: MaxRanks,
-    key: Array | None,
+    key: Key,
 ) -> Any:
     samples, schemas = zip(*variables, strict=True)
     tol = as_tol(tol, samples[X].dtype)
@@ -304,7 +311,7 @@ def _build(
     rooms = tuple(None if room is None else as_count("max_rank", room) for room in rooms)
     status = first(*(s.status for s in samples), *(settings_status(reg, tol) for reg in regs))
     limits = tuple(map(is_limit, regs))
-    return deliver(kind(status, samples, regs, tol, key, schemas, rooms, limits), status)
+    return deliver(kind(status, samples, regs, tol, as_key(key), schemas, rooms, limits), status)
 
 
 @on_any_mesh
@@ -315,7 +322,7 @@ def cross_covariance(
     kernel: Kernels = None,
     tol: Numeric = None,
     max_rank: MaxRanks = None,
-    key: Array | None = None,
+    key: Key = None,
 ) -> CrossCovariance:
     """Return `Σ_YX`, the operator with `⟨g, Σ_YX f⟩ = Cov[f(X), g(Y)]`. The divisor is n.
 
@@ -339,7 +346,7 @@ def normalized_cross_covariance(
     reg: Numeric = None,
     tol: Numeric = None,
     max_rank: MaxRanks = None,
-    key: Array | None = None,
+    key: Key = None,
 ) -> NormalizedCrossCovariance:
     """Return `V_YX = (Σ_YY + ε)^(-1/2) Σ_YX (Σ_XX + ε)^(-1/2)`, whose norm is at most 1.
 
@@ -367,7 +374,7 @@ def conditional_covariance(
     reg: Numeric = 1e-3,
     tol: Numeric = None,
     max_rank: MaxRanks = None,
-    key: Array | None = None,
+    key: Key = None,
 ) -> ConditionalCovariance:
     """Return `Σ_YY|X = Σ_YY - Σ_YX (Σ_XX + ε)⁻¹ Σ_XY`, an operator on the RKHS of y.
 

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jkm.base.arguments import Numeric, as_numbers
+from jkm.base.float64 import in_own_precision
 from jkm.base.precision import compiled, precise
 from jkm.base.records import Record, static
 from jkm.base.sharding import on_any_mesh
@@ -20,6 +21,7 @@ from jkm.kernels.samples import nonfinite, read_variables
 from jkm.linalg.tiles import map_rows, tiled_product
 from jkm.operators.base import Gram
 from jkm.operators.shortcut import Shortcut
+from jkm.rkhs.alignment import aligned
 
 
 class RKHSFunction(Record):
@@ -71,23 +73,27 @@ class RKHSFunction(Record):
     @on_any_mesh
     def inner(self, other: "RKHSFunction") -> Array:
         """Return the RKHS inner product. Costs O(nm) kernel values, in tiles."""
-        return deliver(*_inner(*self._with(other)))
+        return deliver(*_inner(*self._with(other)[:2]))
 
+    @in_own_precision
     def norm(self) -> Array:
         """Return the RKHS norm."""
         return safe_sqrt(self.inner(self))
 
     @on_any_mesh
     def __add__(self, other: "RKHSFunction") -> "RKHSFunction":
-        total = _add(*self._with(other))
-        return deliver(total, total.status).replace(schema=self._checked().schema)
+        f, g, schema = self._with(other)
+        total = _add(f, g)
+        return deliver(total, total.status).replace(schema=schema)
 
+    @in_own_precision
     def __sub__(self, other: "RKHSFunction") -> "RKHSFunction":
         return self + -other
 
     def __neg__(self) -> "RKHSFunction":
         return self * -1.0
 
+    @in_own_precision
     def __mul__(self, factor: Numeric) -> "RKHSFunction":
         f = self._checked()
         factor = as_numbers("factor", factor, f.coefficients.dtype, (0, f.coefficients.ndim - 1))
@@ -98,12 +104,16 @@ class RKHSFunction(Record):
     def __truediv__(self, divisor: Numeric) -> "RKHSFunction":
         return self * (1 / divisor)
 
+    @in_own_precision
     def __getitem__(self, column: int) -> "RKHSFunction":
         f = self._checked()
         if f.coefficients.ndim != 2:
             raise TypeError("A scalar function has no columns to pick from.")
         picked = f.coefficients[:, range(f.coefficients.shape[1])[column]]
         return f.replace(coefficients=picked, shortcut=None)
+
+    def _keeps_precision(self) -> bool:
+        return self.schema is not None
 
     def _checked(self) -> "RKHSFunction":
         """Convert and check a function that the user built from its parts."""
@@ -123,8 +133,8 @@ class RKHSFunction(Record):
             sample.kernel, sample.points, coefficients, schema, status=sample.status
         )
 
-    def _with(self, other: "RKHSFunction") -> tuple["RKHSFunction", "RKHSFunction"]:
-        """Return both functions without their schemas, after checking that they share a space."""
+    def _with(self, other: "RKHSFunction") -> tuple["RKHSFunction", "RKHSFunction", Schema]:
+        """Return both functions on one schema, which comes apart, if they share a space."""
         if not isinstance(other, RKHSFunction):
             raise JKMError(f"The other operand is a {type(other).__name__}. Pass an RKHSFunction.")
         f, g = self._checked(), other._checked()
@@ -134,7 +144,16 @@ class RKHSFunction(Record):
             raise JKMError("The functions' columns have other names or another order. Align them.")
         if len({h.coefficients.shape[1] for h in (f, g) if h.coefficients.ndim == 2}) > 1:
             raise JKMError("The functions have different numbers of columns. Pick with `f[j]`.")
-        return f.replace(schema=None), g.replace(schema=None)
+        assert f.schema is not None
+        assert g.schema is not None
+        schema, points = aligned(f.kernel, (f.schema, f.points), (g.schema, g.points))
+        f, g = (
+            h.replace(schema=None)
+            if new is h.points
+            else h.replace(schema=None, points=new, shortcut=None)
+            for h, new in zip((f, g), points, strict=True)
+        )
+        return f, g, schema
 
     def unchecked(self, points: Array) -> Array:
         """Return the values at converted points, in tiles."""
@@ -174,7 +193,7 @@ def _space(f: RKHSFunction) -> tuple[Any, ...]:
     """Return what must agree, besides the kernel's parameters, for two functions to combine."""
     assert f.schema is not None
     width = None if f.schema.ragged else f.schema.width
-    return jax.tree.structure(f.kernel), width, f.schema.levels
+    return jax.tree.structure(f.kernel), width, f.schema.times
 
 
 def same_kernel(a: Kernel, b: Kernel) -> Array:

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from jkm.base.frames import as_frame
 from jkm.base.tables import Data, read_table
 from jkm.methods.subspace import Subspace
 
@@ -54,10 +55,21 @@ class Estimator(BaseEstimator):
         return rows
 
     def _as_rows(self, X: Data, least: int) -> Data:
-        # A DataFrame goes on as it is, since kernels read its names and its labels.
-        if hasattr(X, "iloc") and X.ndim == 2:
+        # A table goes on as it is, since kernels read its names and its labels.
+        if (frame := as_frame("X", X)) is not None and frame.names is not None:
             return X
-        return check_array(X, ensure_min_samples=least, estimator=self, input_name="X")
+        # The function refuses NaN and stray labels itself, and names their column.
+        options = {"accept_sparse": "csr", "ensure_all_finite": False, "ensure_min_samples": least}
+        try:
+            return check_array(X, estimator=self, input_name="X", **options)
+        except ValueError:
+            check_array(X, dtype=None, estimator=self, input_name="X", **options)
+            return X
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _keywords(self) -> dict[str, Any]:
         """Return the parameters as the function names them."""

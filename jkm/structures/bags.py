@@ -14,8 +14,11 @@ import numpy as np
 from jax import Array
 
 from jkm.base.arguments import as_count
+from jkm.base.frames import as_frame, items_in
+from jkm.base.sparse import is_sparse
 from jkm.base.status import JKMError, Status
 from jkm.base.tables import Data, Table
+from jkm.base.tracing import is_traced
 from jkm.structures.keys import Pieces, digest
 
 WORDS = 4
@@ -39,7 +42,7 @@ class Counter(NamedTuple):
 def read_bags(name: str, data: Data, counters: Sequence[Counter], slots: Any = None) -> Table:
     """Encode a collection of items, or accept rows that are encoded already."""
     is_table = isinstance(data, Array | np.ndarray) and data.ndim == 2 and data.dtype == np.int32
-    if not is_table and isinstance(data, Array):
+    if not is_table and isinstance(data, Array) and (data.ndim != 3 or is_traced(data)):
         raise JKMError(f"`{name}` is a JAX array of {data.dtype}. {Status.BAD_ENCODING.message}")
     rows = data if is_table else _encode(name, _as_items(name, data), counters, slots)
     if rows.size == 0 or rows.shape[1] % WORDS:
@@ -48,11 +51,12 @@ def read_bags(name: str, data: Data, counters: Sequence[Counter], slots: Any = N
 
 
 def _as_items(name: str, data: Data) -> list[Any]:
-    if hasattr(data, "iloc") and data.ndim == 2:
-        if data.shape[1] != 1:
-            raise JKMError(f"`{name}` has {data.shape[1]} columns. Pass the one with the items.")
-        data = data.iloc[:, 0]
-    is_single = isinstance(data, str | bytes | Mapping | Set) or hasattr(data, "adjacency")
+    if (frame := as_frame(name, data)) is not None:
+        if (width := len(frame.columns)) != 1:
+            raise JKMError(f"`{name}` has {width} columns. Pass the one with the items.")
+        data = items_in(frame.columns[0])
+    is_graph = hasattr(data, "adjacency") or (is_sparse(data) and data.ndim < 3)
+    is_single = is_graph or isinstance(data, str | bytes | Mapping | Set)
     if is_single or not isinstance(data, Iterable) or getattr(data, "ndim", 1) == 0:
         raise JKMError(
             f"`{name}` is a single {type(data).__name__}. Pass a list with one item for each "
@@ -60,7 +64,7 @@ def _as_items(name: str, data: Data) -> list[Any]:
         )
     if isinstance(data, np.ndarray) and data.shape[1:] == (1,) and data.dtype.kind in "OUS":
         data = data[:, 0]
-    items = list(data)
+    items = list(np.asarray(data) if isinstance(data, Array) else data)
     if not items:
         raise JKMError(f"`{name}` is empty. Pass at least one item.")
     return items

@@ -217,7 +217,7 @@ def test_limits_are_stated(monkeypatch):
         (jkm.Subtree(), [("a", ())], "start with a label"),
         (jkm.Subtree(), [None], "not a tree"),
         (jkm.WeisfeilerLehman(), nx.path_graph(3), "single Graph"),
-        (jkm.WeisfeilerLehman(), [np.ones((3, 3))], "not a graph"),
+        (jkm.WeisfeilerLehman(), [np.ones((4, 3))], "not a graph"),
         (jkm.WeisfeilerLehman(), [([(0, 1)], {0: "C"})], "without a label"),
         (jkm.WeisfeilerLehman(label="atom"), [nx.path_graph(3)], "'atom'"),
     ],
