@@ -13,8 +13,8 @@ def seconds(times: np.ndarray) -> np.ndarray:
     """Return NumPy's dates or durations in float64, with NaN for NaT."""
     whole = times.astype(f"{times.dtype.kind}8[s]")
     # Taken apart, one instant has the same value in every resolution.
-    finer = np.promote_types(times.dtype.str.replace("m", "M"), "M8[s]") != "M8[s]"
-    return whole.view("m8[s]") / SECOND + ((times - whole) / SECOND if finer else 0)
+    rest = 0 if np.datetime_data(times.dtype)[0] in ("Y", "M") else (times - whole) / SECOND
+    return whole.view("m8[s]") / SECOND + rest
 
 
 def is_time(value: Any) -> bool:
