@@ -277,9 +277,9 @@ def _column(data: Data, name: str, n: int) -> tuple[np.ndarray, str, bool]:
     table = read_table(name, data)
     if table.numbers.shape != (n, 1):
         raise JKMError(f"`{name}` has shape {table.numbers.shape}. Pass one column of {n} rows.")
-    own = table.names[0] if table.names else getattr(data, "name", None)
+    own = table.names[0] if table.names else table.title
     values = table.labels[0].astype(str) if table.labels else np.asarray(table.numbers)[:, 0]
-    return values, name if own in (None, "") else str(own), bool(table.labels)
+    return values, name if own is None else str(own), bool(table.labels)
 
 
 def _scatter(ax: Axes | None, u: Any, v: Any, color: Data = None, name: str = "") -> Axes:

@@ -87,6 +87,13 @@ def test_canonical_scores_and_correlations():
         plot.scores(fit.replace(status=np.int32(jkm.Status.NONFINITE_X)))
 
 
+def test_the_title_of_scores_says_which_rows_were_given():
+    fit = jkm.kcca(X, Y, n_components=2)
+    assert plot.scores(fit, X[::-1], Y[::-1]).get_title().endswith("on training rows")
+    some = X.assign(pay=X["pay"] + (X.index < 10))
+    assert plot.scores(fit, some, Y).get_title().endswith("on 40 rows, 30 seen in training")
+
+
 def test_loadings_are_those_of_the_standardised_columns():
     fit = jkm.gkdr(X, Y["spend"], 2)
     assert_close(plot.spectrum(fit, log=True).lines[0].get_ydata(), fit.eigenvalues)

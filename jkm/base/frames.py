@@ -10,10 +10,11 @@ from jkm.base.status import JKMError
 
 
 class Frame(NamedTuple):
-    """The columns of a table, or the one of a series, whose `names` are None."""
+    """The columns of a table, or the one of a series, which has a `title` and no `names`."""
 
     columns: list[Any]
     names: tuple[Hashable, ...] | None
+    title: Hashable = None
 
 
 def as_frame(name: str, data: Any) -> Frame | None:
@@ -27,7 +28,7 @@ def as_frame(name: str, data: Any) -> Frame | None:
     if pandas and isinstance(data, pandas.DataFrame):
         return Frame([column for _, column in data.items()], tuple(data.columns))
     if pandas and isinstance(data, pandas.Index | pandas.api.extensions.ExtensionArray):
-        data = pandas.Series(data)
+        data = data if isinstance(data, pandas.MultiIndex) else pandas.Series(data)
     if arrow and isinstance(data, arrow.Array | arrow.RecordBatch):
         data = arrow.chunked_array([data]) if isinstance(data, arrow.Array) else arrow.table(data)
     read = nw.from_native(data, allow_series=True, pass_through=True)
@@ -35,7 +36,9 @@ def as_frame(name: str, data: Any) -> Frame | None:
         raise JKMError(f"`{name}` is a lazy table. Pass `{name}.collect()`.")
     if isinstance(read, nw.DataFrame):
         return Frame([column.to_native() for column in read.iter_columns()], tuple(read.columns))
-    return Frame([data], None) if isinstance(read, nw.Series) else None
+    if not isinstance(read, nw.Series):
+        return None
+    return Frame([data], None, None if read.name == "" else read.name)
 
 
 def values_in(column: Any) -> tuple[np.ndarray, bool]:

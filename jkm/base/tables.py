@@ -95,8 +95,9 @@ def _require_unique(names: tuple[Hashable, ...], wanted: Sequence[Hashable]) -> 
 class Table(NamedTuple):
     """Data split into a numeric matrix and columns of labels, whose numeric entries are zero.
 
-    `kinds` has what `read_cells` found in the columns that did not hold plain numbers. In a
-    pool of two samples, the second starts at the row `split`. The rest is as in `Schema`.
+    `kinds` has what `read_cells` found in the columns that did not hold plain numbers. `title`
+    is the name of a series. In a pool of two samples, the second starts at the row `split`.
+    `origins` and `fine` are as in `Schema`.
     """
 
     name: str
@@ -106,6 +107,7 @@ class Table(NamedTuple):
     is_vector: bool
     ragged: bool = False
     kinds: Mapping[int, str] = {}
+    title: Hashable = None
     split: int | None = None
     origins: tuple[Origin, ...] = ()
     fine: tuple[int, ...] = ()
@@ -129,7 +131,7 @@ class Table(NamedTuple):
     def place(self, position: int) -> Place:
         """Return a column as an error calls it."""
         column = position if self.names is None else self.names[position]
-        return Place(self.name, None if self.is_vector else column)
+        return Place(self.name, self.title if self.is_vector else column)
 
 
 Reader: TypeAlias = Callable[[str, Data, Sequence[Hashable] | None], Table]
@@ -142,6 +144,8 @@ def read_table(name: str, data: Data, wanted: Sequence[Hashable] | None = None) 
     """
     if (frame := as_frame(name, data)) is not None:
         return _read_frame(name, frame, set(wanted or ()))
+    if isinstance(data, Mapping):
+        raise JKMError(f"`{name}` is a dict. Pass a DataFrame, even for a single row.")
     data = densified(name, data)
     array: Any
     try:
@@ -159,7 +163,7 @@ def read_table(name: str, data: Data, wanted: Sequence[Hashable] | None = None) 
         # Read again as objects, since NumPy gives all the cells of a mixed list one type.
         cells = array if array.dtype.kind in "mM" else np.asarray(data, object)
         columns = [(column, False) for column in cells.reshape(len(array), -1).T]
-        return _from_columns(name, columns, None, is_vector)
+        return _filled(Table(name, None, {}, None, is_vector), columns)
     require_real(Place(name), array.dtype)
     return Table(name, array[:, None] if is_vector else array, {}, None, is_vector)
 
@@ -178,7 +182,7 @@ def _require_shape(name: str, shape: tuple[int, ...]) -> None:
 
 
 def _read_frame(name: str, frame: Frame, wanted: set[Hashable]) -> Table:
-    series, names = frame
+    series, names, title = frame
     if wanted and names and wanted < set(names):
         kept = [position for position, column in enumerate(names) if column in wanted]
         series, names = [series[p] for p in kept], tuple(names[p] for p in kept)
@@ -186,28 +190,24 @@ def _read_frame(name: str, frame: Frame, wanted: set[Hashable]) -> Table:
     columns = list(map(values_in, series))
     if names is None and columns[0][0].ndim > 1:  # A series of vectors.
         return read_table(name, columns[0][0])
-    return _from_columns(name, columns, names, names is None)
+    return _filled(Table(name, None, {}, names, names is None, title=title), columns)
 
 
-def _from_columns(
-    name: str,
-    columns: list[tuple[np.ndarray, bool]],
-    names: tuple[Hashable, ...] | None,
-    is_vector: bool,
-) -> Table:
-    table, kinds, parts = Table(name, None, {}, names, is_vector), {}, []
+def _filled(table: Table, columns: list[tuple[np.ndarray, bool]]) -> Table:
+    """Fill an empty table with columns, each of which comes with whether it is categorical."""
+    labels, kinds, parts = {}, {}, []
     for position, column in enumerate(columns):
         values, kind = read_cells(table.place(position), *column)
         if kind != "numbers":
             kinds[position] = kind
         if values.dtype == object:
-            table.labels[position], values = values, np.zeros(len(values), np.int8)
+            labels[position], values = values, np.zeros(len(values), np.int8)
         parts.append(values)
     matrix = np.stack(parts, axis=1)
     for position, values in enumerate(parts):
         if values.dtype.kind in "iu" and matrix.dtype.kind == "f":
             require_distinct(table.place(position), values)
-    return table._replace(numbers=matrix, kinds=kinds)
+    return table._replace(numbers=matrix, labels=labels, kinds=kinds)
 
 
 def read_pair(x: Data, y: Data) -> Table:
@@ -401,25 +401,29 @@ def _require_kinds(table: Table, schema: Schema) -> None:
 
 def read_conformed(name: str, data: Data, schema: Schema, read: Reader = read_table) -> Table:
     """Read further rows of a variable, lined up with its schema."""
-    if not schema.ragged and _is_one_row(data, schema):
-        raise JKMError(
-            f"`{name}` has 1 columns where {schema.width} are expected. For a single row, pass a "
-            f"table of one row: `frame.iloc[[i]]`, `{name}[None]` or `[{name}]`."
-            if schema.width > 1
-            else f"`{name}` is a row, not a column. Pass a table of one row: `frame.iloc[[i]]`."
-        )
+    if not schema.ragged:
+        _refuse_one_row(name, data, schema)
     return conform(read(name, data, schema.names), schema)
 
 
-def _is_one_row(data: Data, schema: Schema) -> bool:
-    """Say whether a vector, which would be read as one column, is the cells of a row."""
-    index, names = index_of(data), schema.names
-    if schema.width == 1:
-        named = index is not None and names is not None and isinstance(names[0], str)
-        return named and len(data) > 1 and names[0] in index  # type: ignore[index,operator]
+def _refuse_one_row(name: str, data: Data, schema: Schema) -> None:
+    """Refuse the cells of a row as a vector, which would be read as one column."""
+    index, names, width = index_of(data), schema.names, schema.width
     if isinstance(data, list | tuple):
-        return len(data) == schema.width and np.ndim(data[0]) == 0
-    return getattr(data, "shape", None) == (schema.width,) or index is not None
+        fills_row = len(data) == width > 1 and np.ndim(data[0]) == 0
+    else:
+        fills_row = width > 1 and getattr(data, "shape", None) == (width,)
+    named = [column for column in names or () if isinstance(column, str)]
+    if index is not None and len(index) > 1 and (fills_row or (named and named[0] in index)):
+        raise JKMError(
+            f"`{name}` is a Series that holds a single row, but a Series is read as a column. Pass "
+            f"a table of one row, as `frame.iloc[[0]]` or `{name}.to_frame().T` gives."
+        )
+    if fills_row:
+        raise JKMError(
+            f"`{name}` has 1 columns where {width} are expected, since a vector is read as a "
+            f"column. For a single row, pass `{name}[None]` or `[{name}]`."
+        )
 
 
 def read_like(

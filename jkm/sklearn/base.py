@@ -1,5 +1,6 @@
 """What the estimators share: scikit-learn's input checks, the precision, and NumPy results."""
 
+import functools
 import numbers
 import warnings
 from collections.abc import Callable
@@ -58,12 +59,20 @@ class Estimator(BaseEstimator):
         # A table goes on as it is, since kernels read its names and its labels.
         if (frame := as_frame("X", X)) is not None and frame.names is not None:
             return X
-        # The function refuses NaN and stray labels itself, and names their column.
-        options = {"accept_sparse": "csr", "ensure_all_finite": False, "ensure_min_samples": least}
+        # The function refuses NaN, stray labels and images itself, with a better message.
+        check = functools.partial(
+            check_array,
+            accept_sparse="csr",
+            ensure_all_finite=False,
+            allow_nd=True,
+            ensure_min_samples=least,
+            estimator=self,
+            input_name="X",
+        )
         try:
-            return check_array(X, estimator=self, input_name="X", **options)
+            return check(X)
         except ValueError:
-            check_array(X, dtype=None, estimator=self, input_name="X", **options)
+            check(X, dtype=None)
             return X
 
     def __sklearn_tags__(self) -> Tags:

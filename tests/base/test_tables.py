@@ -102,8 +102,8 @@ def test_numerals_stored_as_strings_are_refused(form):
         for call in jkm.ridge, jkm.hsic, lambda x, y: jkm.gkdr(x, y, 1), lambda x, _: jkm.mmd(x, x):
             with pytest.raises(jkm.JKMError, match=r"`x` has numbers stored as .* column 'price'"):
                 call(table, Y)
-    with pytest.raises(jkm.JKMError, match="`y` has numbers stored as strings"):
-        jkm.ridge(X, prices)
+    with pytest.raises(jkm.JKMError, match=r"`y` has numbers stored as .* column 'price'"):
+        jkm.ridge(X, table["price"])
 
 
 def test_dates_and_repeated_measurements_stored_as_strings_are_refused():
@@ -188,11 +188,32 @@ def test_one_row_and_images_are_told_their_fix():
     table = pd.DataFrame(COLUMNS | {"job": JOBS})
     f = jkm.RKHSFunction(UNIT, table, Y)
     for row in table.iloc[0], pl.from_pandas(table).row(0), table.to_numpy()[0]:
-        with pytest.raises(jkm.JKMError, match=r"iloc\[\[i\]\]"):
+        with pytest.raises(jkm.JKMError, match=r"single row.*(to_frame|`\[x\]`)"):
             f(row)
-    with pytest.raises(jkm.JKMError, match=r"iloc\[\[i\]\]"):
+    with pytest.raises(jkm.JKMError, match=r"iloc\[\[0\]\]"):
         jkm.RKHSFunction(UNIT, table[["a"]], Y)(table[["a", "b"]].iloc[0])
-    with pytest.raises(jkm.JKMError, match=r"x.reshape\(len\(x\), -1\)"):
-        jkm.kpca(np.zeros((5, 8, 8)), 1)
+    for fit in jkm.ridge, KernelRidge().fit:
+        with pytest.raises(jkm.JKMError, match=r"x.reshape\(len\(x\), -1\)"):
+            fit(np.zeros((ROWS, 8, 8)), Y)
     with pytest.raises(jkm.JKMError, match="collect"):
         jkm.kpca(pl.LazyFrame(COLUMNS), 1)
+
+
+def test_an_integer_is_a_key():
+    def score(key):
+        return jkm.kcca_path(X, Y, regs=[1e-2], folds=2, kernel=jkm.Linear(), key=key).scores
+
+    expected = score(jax.random.key(1))
+    assert score(2) != expected
+    for key in 1, np.uint8(1), jax.random.PRNGKey(1):
+        assert_close(score(key), expected, 0)
+    assert_close(jax.jit(score)(1), expected)
+    with pytest.raises(jkm.JKMError, match="`key` is 'one'"):
+        score("one")
+
+
+def test_mmd_takes_one_row(dtype):
+    k = ref.gaussian(X, X, 1.0)
+    assert_close(jkm.mmd(X, X[:1], kernel=UNIT), k.mean() - 2 * k[0].mean() + 1, accuracy(dtype))
+    with pytest.raises(jkm.JKMError, match="`y` has too few rows"):
+        jkm.mmd(X, X[:1], unbiased=True)
