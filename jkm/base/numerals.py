@@ -6,12 +6,16 @@ import numpy as np
 
 from jkm.base.cells import Place
 
-# As people write a number: -1,234.5, 1e-3, $12, (12), 12%, <0.1, 1.2M, 12 kg.
+# As people write a number: -1,234.5, 1e-3, $12, (12), 12-, 12%, <0.1, 1.2M, 12 kg.
 NUMERAL = re.compile(
-    r"[\s(+\-−<>~$€£¥]*[.,]?\d[\d\s.,'_]*([eE][+-]?\d+)?[kKMB]?\s*([%$€£¥)]|(?<= )[^\W\d]{1,4})?\s*"
+    r"[\s(+\-−<>~$€£¥]*[.,]?\d[\d\s.,'_]*([eE][+-]?\d+)?[kKMB]?([-%$€£¥)]|(?<= )[^\W\d]{1,4})?"
 )
-DATE = re.compile(r"\d{1,4}([-/:]\d{1,4}){1,2}([T ][\d:.+\-Z ]+)?|\d\d?\.\d\d?\.\d{4}")
-CODE = re.compile(r"\d+(\.0)?")
+# And a date or a time: 2024-01-31, 1/31/24 09:30, 31.01.2024, 31 Jan 2024, January 31, 2024.
+DATE = re.compile(
+    r"(\d{1,4}([-/:]\d{1,4}){1,2}|\d\d?\.\d\d?\.\d{4}|\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}"
+    r"|[A-Za-z]{3,9} \d\d?, \d{4})([T ][\d:.+\-Z ]+)?"
+)
+CODE = re.compile(r"\d+(\.0|[A-Za-z])?")
 # Up to this many whole numbers are codes, even if none is repeated.
 FEW_CODES = 9
 # More numerals than this are measurements even if they are repeated, unless all could be codes.
@@ -26,7 +30,7 @@ def refuse_numerals(place: Place, labels: np.ndarray) -> None:
     count = len(levels)
     # Sorting puts marks such as "?" and "" at the ends.
     some = (*levels[:: -(-count // JUDGED)], levels[-1])
-    texts = list(dict.fromkeys(s.decode("latin-1") if type(s) is bytes else str(s) for s in some))
+    texts = list(dict.fromkeys(map(_as_text, some)))
     are_codes = all(map(CODE.fullmatch, texts))
     distinct = count > max(len(labels) / 2, FEW_CODES if are_codes else 2)
     many = count > MANY_NUMERALS and not are_codes
@@ -39,3 +43,7 @@ def refuse_numerals(place: Place, labels: np.ndarray) -> None:
                 f"has {kind} stored as strings, such as {found[0]!r},",
                 f"Convert them to {kind}{marks}. If they are labels, make the column categorical.",
             )
+
+
+def _as_text(label: object) -> str:
+    return (label.decode("latin-1") if isinstance(label, bytes) else str(label)).strip()
