@@ -17,9 +17,31 @@ CONTRASTS = np.linalg.svd(CENTERING)[0][:, :-1]
 
 def unfitted(k, reg):
     """The map from targets to residuals. By eigenvectors, it has no error beyond that of k."""
+    if (features := getattr(k, "features", None)) is not None:
+        penalty = np.sqrt(N * reg) * np.eye(features.shape[1])
+        basis = CONTRASTS @ np.linalg.qr(np.vstack([features, penalty]))[0][: N - 1]
+        return CENTERING - basis @ basis.T
     values, vectors = np.linalg.eigh(CONTRASTS.T @ k @ CONTRASTS)
     vectors = CONTRASTS @ vectors
     return vectors * (N * reg / (values + N * reg)) @ vectors.T
+
+
+class Product(np.ndarray):
+    """A Gram matrix that remembers its `features`, whose short columns its rounding hides."""
+
+    features = None
+
+
+def product_of(features):
+    matrix = (features @ features.T).view(Product)
+    matrix.features = CONTRASTS.T @ features
+    return matrix
+
+
+def quadratic_features(x, offset):
+    extended = np.c_[x, np.full(len(x), offset**0.5)]
+    i, j = np.triu_indices(extended.shape[1])
+    return extended[:, i] * extended[:, j] * np.where(i == j, 1, 2**0.5)
 
 
 def smoothed_twice(matrices, regs):
@@ -28,8 +50,8 @@ def smoothed_twice(matrices, regs):
 
 KERNELS = {
     "Gaussian": lambda x, s: (jkm.Gaussian(s * x.std(axis=0)), ref.gaussian(x, x, s * x.std(0))),
-    "Linear": lambda x, s: (jkm.Linear(), x @ x.T),
-    "Polynomial": lambda x, s: (jkm.Polynomial(2, s), (x @ x.T + s) ** 2),
+    "Linear": lambda x, s: (jkm.Linear(), product_of(x)),
+    "Polynomial": lambda x, s: (jkm.Polynomial(2, s), product_of(quadratic_features(x, s))),
 }
 # Each is a call on (x, y, both kernels, both regs), and its formula on (both matrices, y, regs).
 METHODS = {

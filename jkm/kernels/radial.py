@@ -7,7 +7,7 @@ import numbers
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jkm.base.arguments import Numeric, as_numbers
@@ -20,6 +20,9 @@ from jkm.kernels.base import BlockKernel, Kernel
 from jkm.kernels.discrete import Delta, Hamming
 from jkm.kernels.distances import column_sum, of_squared_distances, summed_squares
 from jkm.kernels.outliers import without_outliers
+
+# Bandwidths beyond this factor from 1 are computed with in other units.
+EXTREME = 2.0**16
 
 
 class Radial(BlockKernel):
@@ -38,8 +41,9 @@ class Radial(BlockKernel):
             raise JKMError(
                 "`bandwidth` is unresolved. Pass one, or call `kernel.resolve(x)` first."
             )
-        inverse = 1 / (jnp.asarray(self.bandwidth) * self.scale)
-        return x.astype(inverse.dtype), y.astype(inverse.dtype), inverse
+        width = jnp.asarray(self.bandwidth) * self.scale
+        unit = _unit_of(width)
+        return x.astype(unit.dtype) * unit, y.astype(unit.dtype) * unit, 1 / (width * unit)
 
     def _bind(self, schema: Schema, dtype: DTypeLike) -> Kernel:
         if schema.labels:
@@ -73,6 +77,23 @@ class Radial(BlockKernel):
         return unless(valid.all(), Status.BAD_KERNEL)
 
 
+def _unit_of(width: Array) -> Array:
+    """Return the power of two that brings an extreme width near 1, and 1 for any other.
+
+    The derivatives of `1/σ` hold its powers, which would leave the dtype's range.
+    """
+    width = lax.stop_gradient(width).astype(jnp.result_type(width, float))
+    info = jnp.finfo(width.dtype)
+    bits = lax.bitcast_convert_type(width, np.dtype(f"int{info.bits}"))
+    power = lax.bitcast_convert_type(bits >> info.nmant << info.nmant, width.dtype)
+    return jnp.where((power < 1 / EXTREME) | (power > EXTREME), 1 / power, 1)
+
+
+def _capped(squares: Array) -> Array:
+    """Stop where every kernel has underflowed, before a polynomial or a tangent can overflow."""
+    return jnp.where(squares > 1e6, 1e6, squares)
+
+
 class Gaussian(Radial):
     """`exp(-‖x - y‖² / (2σ²))` with `σ = scale·bandwidth`.
 
@@ -91,7 +112,7 @@ class Gaussian(Radial):
     per_column: bool = static(default=True)
 
     def block(self, x: Array, y: Array) -> Array:
-        return of_squared_distances(*self._scaled(x, y), lambda squares: jnp.exp(-0.5 * squares))
+        return of_squared_distances(*self._scaled(x, y), lambda s: jnp.exp(-0.5 * _capped(s)))
 
 
 class Laplacian(Radial):
@@ -135,8 +156,7 @@ class Matern(Radial):
         # Near zero the root has no derivative, so the Taylor series stands in.
         near = squares <= (epsilon(squares.dtype) if p else 0)
         series = 1 - squares * (self.nu / (2 * self.nu - 2) if p else 0)
-        # Beyond the cap the value underflows, and the polynomial could overflow.
-        r = jnp.sqrt(2 * self.nu * jnp.where(near, 1, jnp.minimum(squares, 1e6)))
+        r = jnp.sqrt(2 * self.nu * jnp.where(near, 1, _capped(squares)))
         polynomial = sum(c * r ** (p - i) for i, c in enumerate(coefficients))
         return jnp.where(near, series, polynomial * jnp.exp(-r))
 

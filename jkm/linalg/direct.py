@@ -57,6 +57,7 @@ def _if_finite(decompose: Callable[[Array], Any]) -> Callable[[Array], Any]:
 # Eigenvalues ascend.
 eigh = unbatched(_if_finite(lambda matrix: jnp.linalg.eigh(matrix.T, symmetrize_input=False)))
 qr = unbatched(lambda tall: tuple(jnp.linalg.qr(tall)))
+qr_triangle = unbatched(lambda tall: jnp.linalg.qr(tall, "r"))
 # The singular values, descending, and the right singular vectors as rows.
 right_singular = unbatched(_if_finite(lambda tall: jnp.linalg.svd(jnp.linalg.qr(tall, "r"))[1:]))
 _cholesky = unbatched(lambda matrix: lax.linalg.cholesky(matrix.T, symmetrize_input=False))
@@ -118,8 +119,13 @@ def cholesky(matrix: Array) -> Array:
 @precise
 def _cholesky_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     lower = cholesky(*primals)
+    return lower, cholesky_tangent(lower, tangents[0])
+
+
+def cholesky_tangent(lower: Array, change: Array) -> Array:
+    """Return the change in a lower factor that a small change in its matrix brings."""
     inverse = invert_lower(lower)
-    return lower, lower @ lower_half(inverse @ tangents[0] @ inverse.T)
+    return lower @ lower_half(inverse @ change @ inverse.T)
 
 
 def shifted_cholesky(matrix: Array, shift: Array | float) -> Array:

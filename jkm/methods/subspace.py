@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jkm.base.arguments import as_count, per_variable
 from jkm.base.precision import compiled
@@ -77,7 +77,9 @@ def columns_of(x: Array, *, standardized: bool) -> Columns:
     z, mean, deviation = standardize(x)
     status = unless(all_finite(x), Status.NONFINITE_X)
     if standardized:
-        return Columns(z, mean, safe_divide(1.0, deviation), status)
+        # The derivative of a plain reciprocal holds its square, which may be out of range.
+        fixed = lax.stop_gradient(safe_divide(1.0, deviation))
+        return Columns(z, mean, safe_divide(fixed, deviation * fixed), status)
     return Columns(z * deviation, mean, jnp.ones_like(mean), status)
 
 

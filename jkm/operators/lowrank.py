@@ -7,19 +7,20 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.tree_util import Partial
 
-from jkm.base.precision import RESOLUTION, epsilon, precise
+from jkm.base.precision import epsilon, precise
 from jkm.base.status import Status, all_finite, first, unless
-from jkm.base.tracing import only_by_rule, safe_divide, safe_sqrt
+from jkm.base.tracing import only_by_rule, only_if, safe_divide, safe_sqrt
 from jkm.kernels.samples import Sample
 from jkm.linalg.direct import (
     eigh,
     invert_lower,
     lower_half,
-    right_singular,
+    qr_triangle,
     shifted_cholesky,
     solve_lower,
 )
 from jkm.linalg.eigen import top_of_matrix
+from jkm.linalg.graded import Graded
 from jkm.linalg.spectral import PSEUDO_INVERSE_ROOT, Spectrum
 from jkm.linalg.tall import Tall, Tiled, by_rows, held, inner, inner_products, row_squares, times
 from jkm.operators.base import Expansion, Gram, Smoother
@@ -131,22 +132,20 @@ class LowRank(Gram):
     def least_shift(self) -> Array:
         if self.landmarks is not None:
             return super().least_shift()
-        # Independent features need no shift. Below this one, a shift no longer changes the fit.
-        smallest = self.spectrum().values.min() * epsilon(self.sample.dtype) ** 0.5
-        return jnp.where(smallest > 0, smallest, super().least_shift())
+        return jnp.maximum(*self.graded(self.covariance()).shifts())
+
+    def graded(self, covariance: Array) -> Graded:
+        """Factor a kernel's own features, which differ in scale by more than squares resolve."""
+        root, factor = lax.stop_gradient((held(self.root), self.centering.weigh(self.factor)))
+        return Graded(covariance, qr_triangle(root), jnp.linalg.norm(factor, axis=0))
 
     def spectrum(self, covariance: Array | None = None) -> Spectrum:
         """Return the eigenpairs of the covariance."""
         covariance = self.covariance() if covariance is None else covariance
-        if self.landmarks is not None:
-            values, vectors = eigh(lax.stop_gradient(covariance))
-            return Spectrum(covariance, jnp.where(values <= self.rounding(), 0, values), vectors)
-        # Raw features differ in scale by more than their squares can resolve.
-        root, factor = lax.stop_gradient((held(self.root), self.centering.weigh(self.factor)))
-        singular, axes = right_singular(root)
-        noise = RESOLUTION * singular[0] + jnp.abs(axes) @ jnp.linalg.norm(factor, axis=0)
-        zero = singular <= epsilon(root.dtype) * noise
-        return Spectrum(covariance, jnp.where(zero, 0, singular**2), axes.T)
+        if self.landmarks is None:
+            return self.graded(covariance).spectrum(jnp.ones_like(covariance[0]))
+        values, vectors = eigh(lax.stop_gradient(covariance))
+        return Spectrum(covariance, jnp.where(values <= self.rounding(), 0, values), vectors)
 
     def features(self, x: Array) -> Array:
         """Return the rows that the factor would have at new points."""
@@ -191,23 +190,44 @@ class LowRank(Gram):
 
     def smoother(self, reg: Array, covariance: Array | None = None) -> "LowRankSmoother":
         covariance = self.covariance() if covariance is None else covariance
-        shift = self.n * reg
-        eye = jnp.eye(len(covariance), dtype=covariance.dtype)
+        if self.landmarks is None:
+            return self._on_features(self.graded(covariance), reg)
         if self.limit:
+            eye = jnp.eye(len(covariance), dtype=covariance.dtype)
             whitener = self.spectrum(covariance).apply(PSEUDO_INVERSE_ROOT, eye)
             return LowRankSmoother(self, reg, self.status, whitener)
-        if self.landmarks is None:
-            spectrum = self.spectrum(covariance)
-            whitener = spectrum.apply(Partial(_shifted_inverse_root, shift), eye)
-            resolved = (spectrum.values.min() > 0) | (shift > RESOLUTION * self.rounding())
-        else:
-            whitener = invert_lower(shifted_cholesky(covariance, shift)).T
-            resolved = (shift > self.least_shift()) & all_finite(whitener)
-        status = first(self.status, unless(resolved, Status.UNRESOLVED))
+        whitener = invert_lower(shifted_cholesky(covariance, self.n * reg)).T
+        return self._checked(reg, whitener, self.n * reg > self.least_shift())
+
+    def _on_features(self, graded: Graded, reg: Array) -> "LowRankSmoother":
+        if self.limit:
+            return LowRankSmoother(self, reg, self.status, graded.pseudo_whitener())
+        needed, _ = graded.shifts()
+        return self._checked(reg, graded.whitener(self.n * reg), self.n * reg >= needed)
+
+    def _checked(self, reg: Array, whitener: Array, resolved: Array) -> "LowRankSmoother":
+        status = first(self.status, unless(resolved & all_finite(whitener), Status.UNRESOLVED))
         return LowRankSmoother(self, reg, status, whitener)
 
     def sweep_shifts(self, b: Array, shifts: Array) -> tuple[Array, Array, Array]:
-        _, values, axes = self.spectrum()
+        if self.landmarks is not None:
+            return *self._sweep(self.spectrum(), b, shifts), shifts > self.least_shift()
+        graded = self.graded(self.covariance())
+        spectrum, (needed, _) = graded.spectrum(jnp.ones_like(graded.sizes)), graded.shifts()
+
+        def at(shift: Array) -> tuple[Array, Array]:
+            whitener = graded.whitener(shift)
+            return LowRankSmoother(self, shift / self.n, self.status, whitener).leave_one_out(b)
+
+        # One spectrum serves all shifts, unless it has lost the digits of the short columns.
+        lost = graded.is_steep & (spectrum.values.min() < self.rounding())
+        residuals, free = only_if(
+            lost, lambda: lax.map(at, shifts), lambda: self._sweep(spectrum, b, shifts)
+        )
+        return residuals, free, shifts >= needed
+
+    def _sweep(self, spectrum: Spectrum, b: Array, shifts: Array) -> tuple[Array, Array]:
+        _, values, axes = spectrum
         gains = (values > 0) / (values + shifts[:, None])
         scores = times(self.root, axes)
         weights = gains[:, None] * inner(scores, b).T
@@ -217,13 +237,7 @@ class LowRank(Gram):
             return residuals, 1 - null**2 - scores**2 @ gains.T
 
         residuals, free = by_rows(rows, scores, b, self.centering.null_vector(b))
-        independent = (self.landmarks is None) & (values.min() > 0)
-        resolved = independent | (shifts > RESOLUTION * self.rounding())
-        return residuals.swapaxes(0, 1), jnp.maximum(free.T, epsilon(b.dtype)), resolved
-
-
-def _shifted_inverse_root(shift: Array, values: Array) -> Array:
-    return lax.rsqrt(values + shift)
+        return residuals.swapaxes(0, 1), jnp.maximum(free.T, epsilon(b.dtype))
 
 
 def _secant_from_zero(function: Partial, values: Array) -> Array:
@@ -287,7 +301,7 @@ class LowRankSmoother(Smoother):
             features = gram.features(x)
             whitened = features @ self.whitener
             if gram.limit:
-                return ((whitened @ gram.covariance() @ self.whitener) ** 2).sum(axis=1)
+                return ((whitened @ self.whitener.T @ gram.covariance()) ** 2).sum(axis=1)
             return (features**2).sum(axis=1) - self.shift * (whitened**2).sum(axis=1)
         # As a sum of squares it does not cancel, where Woodbury's identity would.
         b = gram.centering(sample.block(sample.points, x))
