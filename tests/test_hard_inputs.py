@@ -139,6 +139,16 @@ def test_a_large_unit_and_a_far_origin_change_nothing(case, dtype, form, run, n)
     assert_same(case.read(run(moved), **moved), case.read(run(data), **data), accuracy(dtype))
 
 
+@cases(["hsic_test", "mmd_test"], among=METHODS)
+def test_timestamps_in_float32_give_the_result_without_their_offset(case, float32):
+    data = case.arrange(*sample(ROWS))
+    moved = in_other_units(case, {name: data[name] for name in numeric(data)}, [1, 1], [1.7e9] * 2)
+    moved = data | moved
+    assert_same(
+        case.read(case(moved), **moved), case.read(case(data), **data), accuracy(np.float32)
+    )
+
+
 def hard_tables(n):
     x, y = sample(n)
     rows = np.arange(n)

@@ -40,7 +40,6 @@ def test_exact_numbers_are_numbers(kind):
         ([*DAYS, pd.NaT], "missing"),
         (np.array([1j, 2, 3], object), "complex"),
         (np.zeros(3, [("a", float), ("b", float)]), "dtype"),
-        (NANOSECONDS, "loses its variation"),
         (pd.DataFrame({"t": NANOSECONDS, "a": [0.5, 1, 2]}), "integers"),
         ([2**70, 2**70 + 1, 2**70 + 2], "integers"),
     ],
@@ -117,7 +116,7 @@ def test_a_kernel_takes_two_points_as_gram_takes_rows(float32):
     [
         (jkm.Linear(), "a", "b", "needs numbers"),
         (UNIT, 0.0, np.nan, "`y` contains NaN"),
-        (UNIT, 1.7e9, 1.7e9 + 1, "jax_enable_x64"),
+        (UNIT * jkm.Linear(), 1.7e9, 1.7e9 + 1, "jax_enable_x64"),
         (UNIT, [0.0, 1.0], [0.0], "shapes"),
         (jkm.Gaussian(), 0.0, 1.0, "unresolved"),
         (jkm.Gaussian(-1.0), 0.0, 1.0, "`kernel` has a parameter"),
@@ -204,5 +203,6 @@ def test_tune_passes_over_a_zero_at_which_the_slope_is_infinite():
 
 def test_a_zero_among_timestamps_does_not_hide_their_loss(float32):
     stamps = np.append(1.7e9 + np.arange(99), 0)
+    assert_close(jkm.gram(UNIT, stamps), ref.gaussian(stamps, stamps, 1.0), 1e-6)
     with pytest.raises(jkm.JKMError, match="loses its variation"):
-        jkm.gram(jkm.Gaussian(), stamps)
+        jkm.gram(jkm.Linear(), stamps)

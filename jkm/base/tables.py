@@ -24,7 +24,7 @@ from jkm.base.culprits import remember
 from jkm.base.frames import Frame, as_frame, index_of, values_in
 from jkm.base.numerals import refuse_numerals
 from jkm.base.origins import Origin, is_coarse, is_fine, is_lost, origin_of, shifted
-from jkm.base.precision import common_dtype, float_dtype
+from jkm.base.precision import common_dtype, default_float, float_dtype
 from jkm.base.sparse import densified
 from jkm.base.status import ENABLE_FLOAT64, JKMError
 from jkm.base.tracing import is_traced
@@ -265,7 +265,9 @@ def encode(table: Table, schema: Schema, dtype: DTypeLike) -> Array:
     remember(table)
     shifts = [-offset for offset in schema.offsets] if schema.origins else None
     if isinstance(table.numbers, Array) and not schema.levels:
-        return shifted(table.numbers, shifts, dtype) if shifts else table.numbers.astype(dtype)
+        return (
+            shifted(table.numbers, shifts, default_float()) if shifts else table.numbers
+        ).astype(dtype)
     if is_traced(table.numbers):
         raise JKMError(
             f"`{table.name}` is traced, but the fit had labels. Fit on integer codes with a "
@@ -391,8 +393,9 @@ def _require_kinds(table: Table, schema: Schema) -> None:
             f"Pass {kind} there: convert those that are stored as strings, and impute the others.",
         )
     for position, levels in schema.levels:
-        if position not in table.labels and all(isinstance(level, str) for level in levels):
-            fitted[position] = "labels"
+        coded = position not in new and not all(isinstance(level, str) for level in levels)
+        if position not in table.labels and not coded:
+            fitted.setdefault(position, "labels")
     for position in sorted(fitted.keys() | new.keys()):
         found, expected = (kinds.get(position, "numbers") for kinds in (new, fitted))
         if found != expected:

@@ -15,6 +15,7 @@ from jkm.base.precision import epsilon
 from jkm.base.records import static
 from jkm.base.status import JKMError, Status, unless
 from jkm.base.tables import Schema
+from jkm.base.tracing import is_traced
 from jkm.kernels.bandwidth import default_bandwidth
 from jkm.kernels.base import BlockKernel, Kernel
 from jkm.kernels.discrete import Delta, Hamming
@@ -62,6 +63,11 @@ class Radial(BlockKernel):
                     "Pass a scalar, or one value for each column."
                 )
         return self.replace(bandwidth=bandwidth, scale=as_numbers("scale", self.scale, dtype))
+
+    def _scales(self, width: int) -> np.ndarray:
+        if self.bandwidth is None or is_traced(self):
+            return np.full(width, np.inf)
+        return np.full(width, np.asarray(self.bandwidth, float) * float(self.scale))
 
     def _resolve(self, x: Array, tidy: bool) -> Kernel:
         if self.bandwidth is not None:

@@ -69,9 +69,9 @@ def test_bad_input_names_the_argument(call, message):
         call()
 
 
-def test_timestamps_are_refused_in_float32(float32):
+def test_timestamps_are_refused_in_float32_where_their_origin_matters(float32):
     with pytest.raises(jkm.JKMError, match="jax_enable_x64"):
-        jkm.kpca(1.7e9 + np.arange(100.0), 1)
+        jkm.kpca(1.7e9 + np.arange(100.0), 1, kernel=jkm.Polynomial())
 
 
 def test_float32_data_stay_float32_when_float64_is_enabled():
