@@ -25,7 +25,9 @@ def in_own_precision(method: Callable[P, T]) -> Callable[P, T]:
         if not any(map(_is_stranded, args)):
             return method(*args, **kwargs)
         if is_traced([a for a in (*args, *kwargs.values()) if isinstance(a, jax.Array | Record)]):
-            narrow: Any = [_narrowed(a) if _is_stranded(a) else a for a in args]
+            narrow: Any = [
+                _narrowed(a) if _is_stranded(a) or isinstance(a, jax.Array) else a for a in args
+            ]
             return method(*narrow, **kwargs)
         with jax.enable_x64(True):
             result = method(*args, **kwargs)
@@ -45,4 +47,5 @@ def _is_stranded(argument: object) -> bool:
 
 
 def _narrowed(tree: T) -> T:
-    return jax.tree.map(lambda leaf: leaf.astype(np.float32) if is_float64(leaf) else leaf, tree)
+    with jax.enable_x64(True):
+        return jax.tree.map(lambda a: a.astype(np.float32) if is_float64(a) else a, tree)

@@ -35,6 +35,11 @@ def rounding(size: Any, dtype: DTypeLike) -> Any:
     return abs(size) * epsilon(dtype) / 4
 
 
+def _middle(rows: np.ndarray) -> np.ndarray:
+    """Return each column's upper median, which is one of its values."""
+    return np.partition(rows, len(rows) // 2, axis=0)[len(rows) // 2]
+
+
 def is_coarse(source: np.ndarray, dtype: DTypeLike, scales: np.ndarray) -> np.ndarray:
     """Say for each column whether the dtype's numbers around it lie too far apart."""
     some = source[:: -(-len(source) // GLANCED_ROWS)]
@@ -63,8 +68,8 @@ def is_lost(source: np.ndarray, matrix: np.ndarray, scales: Any = np.inf) -> np.
         lost = (error > tol * above.std(axis=0)) & (above.max(axis=0) > noise)
         # A far value, such as a zero among timestamps, must not hide the loss among the others.
         some = slice(None, None, -(-len(source) // TYPICAL_ROWS))
-        typical = np.median(np.abs(above[some] - np.median(above[some], axis=0)), axis=0)
-        merged = (np.median(moved[some], axis=0) > tol * typical) & (typical > noise)
+        typical = _middle(np.abs(above[some] - _middle(above[some])))
+        merged = (_middle(moved[some]) > tol * typical) & (typical > noise)
         return lost | (merged & (matrix.dtype.kind == "f")) | (error > tol * scales)
 
 
@@ -80,7 +85,7 @@ def is_fine(source: np.ndarray, scales: np.ndarray) -> np.ndarray:
 def origin_of(source: np.ndarray, position: int, scale: float) -> Origin:
     """Return a column's middle value as its origin. An integer stays one, and so stays exact."""
     column = source[:, position]
-    value = np.partition(column, len(column) // 2)[len(column) // 2].item()
+    value = _middle(column).item()
     if not np.isfinite(scale):
         with np.errstate(all="ignore"):
             scale = shifted(column, [-value], np.float64).std()

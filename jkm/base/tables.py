@@ -304,6 +304,8 @@ def encode_faithfully(
     numeric = np.ones(schema.width, bool)
     numeric[list(schema.labels)] = False
     lost, first = numeric & is_lost(source, matrix), source[: table.split]
+    if not (lost.any() or is_coarse(first, np.float32, scales).any()):
+        return matrix, schema
     fine = lost | (numeric & is_fine(first, scales))
     schema = dataclasses.replace(schema, fine=tuple(np.flatnonzero(fine).tolist()))
     if matrix.dtype.kind == "f" and source.dtype != matrix.dtype:
@@ -436,16 +438,26 @@ def read_like(
     table = read_conformed(name, data, schema, read)
     if not jnp.issubdtype(dtype, jnp.floating) and len(schema.levels) < schema.width:
         dtype = jax.dtypes.canonicalize_dtype(jnp.promote_types(dtype, table.numbers.dtype))
-    # A transformation casts its arguments before jkm sees them, be they the rows or the fit.
-    rounded = is_traced(table.numbers) and table.numbers.dtype == np.float32
-    for position in schema.fine:
-        if rounded or (dtype == np.float32 and not schema.offsets[position]):
-            raise table.place(position).error(
-                "loses its variation",
-                "A JAX transformation casts its arguments to float32, which is too coarse for it. "
-                f"Make the call outside, subtract its offset before the fit, or {ENABLE_FLOAT64}.",
-            )
+    given = table.numbers.dtype
+    if is_traced(table.numbers) and jnp.issubdtype(given, jnp.floating) and given != np.float64:
+        _refuse_rounded(name, schema, schema.fine)
+    require_unrounded(name, schema, dtype)
     return encode(table, schema, dtype)
+
+
+def require_unrounded(name: str, schema: Schema, dtype: DTypeLike) -> None:
+    """Refuse a fit that needed float64, if its points have since become float32."""
+    if schema.fine and dtype == np.float32:
+        _refuse_rounded(name, schema, [p for p in schema.fine if not schema.offsets[p]])
+
+
+def _refuse_rounded(name: str, schema: Schema, positions: Sequence[int]) -> None:
+    for position in positions:
+        raise Place(name, schema.column(position)).error(
+            "loses its variation",
+            "A JAX transformation casts its arguments to float32, which is too coarse for it. "
+            f"Make the call outside, subtract its offset before the fit, or {ENABLE_FLOAT64}.",
+        )
 
 
 def read_numbers(name: str, data: Data, any_origin: bool = False) -> tuple[Array, Table]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jkm.base.origins import rounding, shifted
-from jkm.base.precision import default_tol
+from jkm.base.precision import common_dtype, default_tol
 from jkm.base.status import ENABLE_FLOAT64, JKMError
 from jkm.base.tables import Schema
 from jkm.base.tracing import is_traced
@@ -25,22 +25,24 @@ def aligned(kernel: Kernel, first: Side, second: Side) -> tuple[Schema, list[Any
     """Return a schema with the labels of both sides and the first's origins, and both's points."""
     (schema, points), (other, others) = first, second
     if schema.origins != other.origins:
-        others = _moved(kernel, others, other, schema)
+        dtype = common_dtype(side.dtype for side in (points, others) if side is not None)
+        others = _moved(kernel, others, other, schema, dtype)
     levels, both = dict(schema.levels), [points, others]
     if schema.levels != other.levels:
         for position in sorted({*schema.labels, *other.labels}):
             levels[position], both = _recoded(kernel, position, (schema, other), both)
+    # A column that could be moved from its origin to zero does not need one.
+    fine = {p for p in other.fine if schema.offsets[p] or not other.offsets[p]}.union(schema.fine)
     merged = tuple(sorted(levels.items()))
-    return dataclasses.replace(schema, levels=merged, fine=schema.fine + other.fine), both
+    return dataclasses.replace(schema, levels=merged, fine=tuple(sorted(fine))), both
 
 
-def _moved(kernel: Kernel, points: Any, old: Schema, new: Schema) -> Any:
+def _moved(kernel: Kernel, points: Any, old: Schema, new: Schema, dtype: np.dtype) -> Any:
     """Return points that are measured from the old origins as measured from the new."""
     shifts = [a - b for a, b in zip(old.offsets, new.offsets, strict=True)]
     scales, measured = kernel._scales(new.width), kernel._measured_columns(Schema(new.width))
     for position, _, spread in (*old.origins, *new.origins):
         scale = spread if np.isinf(scales[position]) else scales[position]
-        dtype = np.float32 if points is None else points.dtype
         # Nothing is within a scale of NaN, which says that the origin matters.
         within = rounding(shifts[position], dtype) <= SLACK * default_tol(dtype) * scale
         if shifts[position] and position in measured and not within:
@@ -49,7 +51,7 @@ def _moved(kernel: Kernel, points: Any, old: Schema, new: Schema) -> Any:
                 f"{new.column(position)!r}, for their dtype. Subtract one offset from both, or "
                 f"{ENABLE_FLOAT64}."
             )
-    return points if points is None or not any(shifts) else shifted(points, shifts, points.dtype)
+    return points if points is None or not any(shifts) else shifted(points, shifts, dtype)
 
 
 def _recoded(

@@ -14,7 +14,7 @@ from jkm.base.precision import compiled, precise
 from jkm.base.records import Record, static
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, all_finite, deliver, first, poison, unless
-from jkm.base.tables import Data, Schema, read_like, stack_rows
+from jkm.base.tables import Data, Schema, read_like, require_unrounded, stack_rows
 from jkm.base.tracing import safe_sqrt
 from jkm.kernels.base import Kernel
 from jkm.kernels.samples import nonfinite, read_variables
@@ -120,6 +120,7 @@ class RKHSFunction(Record):
         if self.schema is not None:
             if self.coefficients.ndim > 2 or getattr(self.points, "ndim", 2) > 2:
                 raise JKMError("This is a batch of fits. Call it under `jax.vmap`, or pick one.")
+            require_unrounded("x", self.schema, self.coefficients.dtype)
             return self
         ((sample, schema),) = read_variables({"x": self.points}, self.kernel, least_rows=1)
         coefficients = as_numbers("coefficients", self.coefficients, sample.dtype, (1, 2))
@@ -144,6 +145,8 @@ class RKHSFunction(Record):
             raise JKMError("The functions' columns have other names or another order. Align them.")
         if len({h.coefficients.shape[1] for h in (f, g) if h.coefficients.ndim == 2}) > 1:
             raise JKMError("The functions have different numbers of columns. Pick with `f[j]`.")
+        if f.coefficients.dtype != g.coefficients.dtype:
+            f, g = jax.tree.map(lambda a: a.astype(float) if a.dtype == np.float32 else a, (f, g))
         assert f.schema is not None
         assert g.schema is not None
         schema, points = aligned(f.kernel, (f.schema, f.points), (g.schema, g.points))

@@ -170,14 +170,26 @@ def test_a_float64_fit_keeps_its_precision_where_float64_is_off(name):
                 assert_close(found, own, 1e-12)
 
 
+def test_a_float64_function_combines_with_a_float32_one():
+    wide = jkm.mean_embedding(STAMPS, kernel=NARROW)
+    with jax.enable_x64(False):
+        narrow = jkm.mean_embedding(STAMPS, kernel=NARROW)
+        for value in wide.inner(narrow), narrow.inner(wide):
+            assert_close(value, ref.gaussian(STEPS, STEPS, 4.0).mean(), 1e-6)
+
+
 def test_a_float64_fit_under_a_float32_transformation_is_right_or_refused():
     fits = [jkm.ridge(x, WAVE, reg=1e-3) for x in (STEPS, STAMPS)]
     expected = np.asarray(fits[0].predict(STEPS))
     with jax.enable_x64(False):
         near, far = pickle.loads(pickle.dumps(fits))
         assert_close(jax.jit(near.predict)(STEPS), expected, 1e-3)
+        assert_close(jax.jit(fits[0].predict)(STEPS), expected, 1e-3)
         assert_close(jax.jit(lambda: far.predict(STAMPS))(), expected, 1e-5)
-        with pytest.raises(jkm.JKMError, match="transformation casts"):
-            jax.jit(far.predict)(STAMPS)
-        with pytest.raises(jkm.JKMError, match="transformation casts"):
-            jax.jit(lambda fit: fit.predict(STAMPS))(far)
+        for call, argument in [
+            (far.predict, STAMPS),
+            (lambda fit: fit.predict(STAMPS), far),
+            (lambda factor: (factor * far.function).norm(), 2.0),
+        ]:
+            with pytest.raises(jkm.JKMError, match="transformation casts"):
+                jax.jit(call)(argument)
