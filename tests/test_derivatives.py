@@ -117,6 +117,29 @@ def test_a_loop_does_not_make_a_second_derivative_wrong(name):
     assert not refusal or "twice" in refusal
 
 
+BATCHED = {
+    "hsic": lambda x: jkm.hsic(x, Y[:20]),
+    "mmd of many columns": lambda x: jkm.mmd(*jax.numpy.split(jax.numpy.tile(x, 6), 2)),
+    "conditional_trace": lambda x: jkm.conditional_trace(x, Y[:20], kernel=jkm.Gaussian(2.0)),
+    "ridge": lambda x: jkm.ridge(x, Y[:20], kernel=jkm.Linear(), reg=0.1).predict(NEW).sum(),
+}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=() if n == "hsic" else pytest.mark.thorough) for n in BATCHED]
+)
+def test_the_hessian_of_a_sum_over_a_batch(name):
+    batch = X[:40].reshape(2, 20, 2)
+
+    def total(t):
+        return jax.vmap(BATCHED[name])(batch + t * batch[..., ::-1] / 5).sum()
+
+    both = jax.jit(lambda t: (jax.hessian(total)(t), total(t)))
+    move = np.array([1e-4, 2e-4])
+    (_, down), (hessian, at), (_, up) = (both(k * move) for k in (-1, 0, 1))
+    assert_close(move @ hessian @ move, down - 2 * at + up, 1e-4)
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize(
     ("name", "step"), [("landmarks", STEP), ("spline", STEP), ("default bandwidth", 1e-7)]

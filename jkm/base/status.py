@@ -45,6 +45,9 @@ class Status(enum.IntEnum):
     NEGATIVE_HISTOGRAM = enum.auto()
     BAD_ENCODING = enum.auto()
     FAR_ROWS = enum.auto()
+    FLAT_KERNEL = enum.auto()
+    LOST_MARGINS = enum.auto()
+    OUT_OF_STEPS = enum.auto()
 
     @property
     def message(self) -> str:
@@ -71,8 +74,9 @@ _MESSAGES = {
     "is the default, rescale the data.",
     Status.BAD_INDEX: "The data of a `Precomputed` kernel are not row indices of its `matrix`. "
     "Pass integers from 0 to one less than its size.",
-    Status.BAD_LOSS: "`loss` is NaN or infinite at the starting `params`, or one of `params` is "
-    "negative. Call `loss(params)` to see why, and start from positive values where it is finite.",
+    Status.BAD_LOSS: "`loss` is NaN or infinite at the starting `params`, its gradient is so on "
+    "the way, or one of `params` is negative. Call `loss(params)` to see why, and start from "
+    "positive values where it is finite.",
     Status.DEPENDENT_COLUMNS: "`x` has constant or linearly dependent columns, and so fewer "
     "sources than were asked for. Lower `n_components`.",
     Status.INDEFINITE: "`kernel` is not symmetric and positive semidefinite on these data. Use a "
@@ -102,6 +106,13 @@ _MESSAGES = {
     "trees or graphs, or the rows that `jkm.encode(kernel, items)` returns.",
     Status.FAR_ROWS: "`x` has rows so many bandwidths apart that the dtype loses the kernel's "
     f"gradients. Transform or drop its outliers, widen the bandwidth, or {ENABLE_FLOAT64}.",
+    Status.FLAT_KERNEL: "`kernel` is so nearly constant on these rows that rounding hides how they "
+    "differ. Narrow its bandwidth or lower its offset, centre the columns, or, in float32, "
+    f"{ENABLE_FLOAT64}.",
+    Status.LOST_MARGINS: "`cost` times the values of `kernel` is so large that rounding hides the "
+    f"margins. Standardise the columns, lower `cost`, or, in float32, {ENABLE_FLOAT64}.",
+    Status.OUT_OF_STEPS: "The search was still far from its optimum when its default steps ran "
+    "out. Pass a larger `steps`.",
 }
 
 
@@ -142,7 +153,8 @@ def all_finite(tree: object) -> Array:
 @jax.custom_jvp
 def _zero(leaves: list[Array]) -> Array:
     """Return a zero that depends on every entry, at no cost until it is differentiated."""
-    return jnp.zeros((), jnp.float32)
+    # A sum over no entries is batched under `vmap` as its tangent is, which JAX relies on.
+    return jnp.asarray(sum(jnp.ravel(leaf)[:0].sum().real for leaf in leaves), jnp.float32)
 
 
 @_zero.defjvp

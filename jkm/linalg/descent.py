@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jkm.base.precision import epsilon
+from jkm.base.status import Status, unless
 from jkm.base.tracing import only_if
 from jkm.linalg.stiefel import stiefel, tangent
 
@@ -17,19 +18,35 @@ if TYPE_CHECKING:
 
 # Evaluations that a line search may spend before the step counts as stalled.
 LINE_SEARCH_STEPS = 12
+DEFAULT_STEPS = 100
+# A value that changes by this share in a step, or in so many last steps, is far from settled.
+PLUNGE = 0.1
+LATE_STEPS = 10
 
 
 class Descent(NamedTuple):
     """The best iterate, its value, and the value at the start and after each step.
 
-    `setting` is free for the caller to note what the descent was run with.
+    `slope` is the gradient's norm at the last iterate. `setting` is free for the caller to note
+    what the descent was run with.
     """
 
     params: Any
     value: Array
     history: Array
     converged: Array
+    slope: Array
     setting: Array
+
+    @property
+    def late_gain(self) -> Array:
+        """How far the value fell in the last `LATE_STEPS`, which is zero if it ended sooner."""
+        return self.history[:-LATE_STEPS].min(initial=jnp.inf) - self.value
+
+    def status(self, by_default: bool) -> Array:
+        """Report a failure if default steps ran out while the value was still plunging."""
+        far = ~self.converged & (self.late_gain > PLUNGE)
+        return unless(~(far & by_default), Status.OUT_OF_STEPS)
 
 
 class _State(NamedTuple):
@@ -67,7 +84,7 @@ def best_of(run: Callable[[Array, Array], Descent], starts: Array, steps: int) -
         0,
         len(starts) + 1,
         stage,
-        Descent(starts[0], history[0], history, jnp.asarray(False), history[0]),
+        Descent(starts[0], history[0], history, jnp.asarray(False), history[0], history[0]),
     )
 
 
@@ -78,11 +95,13 @@ def descend(
     steps: int,
     tolerance: Array | float,
     on_stiefel: bool = False,
+    follow_plunge: bool = False,
 ) -> Descent:
     """Minimise `objective` until the norm of its gradient is at most `tolerance`.
 
     A step that leaves the value unchanged to rounding ends the search too, and so does a NaN.
-    After the last step the history repeats the best value.
+    After the last step the history repeats the best value. With `follow_plunge` the search goes on
+    while the value shrinks fast, since beside a very poor start any slope is slight.
     """
     import optax
 
@@ -101,7 +120,9 @@ def descend(
         # A stall counts as convergence only near a point where rounding can explain it.
         stalled = jnp.abs(state.previous - value) <= noise
         converged = (slope <= tolerance) | (stalled & (slope <= noise ** (1 / 3)))
-        running = ~converged & ~stalled & jnp.isfinite(value + slope) & (state.step < steps)
+        plunging = (state.step > 0) & (state.previous - value > PLUNGE * jnp.abs(value))
+        running = (~converged & ~stalled) | (plunging & follow_plunge)
+        running &= jnp.isfinite(value + slope) & (state.step < steps)
         running &= state.running
 
         # Under `vmap` a stopped cell sees a flat objective, so its line search ends at once.
@@ -126,12 +147,15 @@ def descend(
             jnp.where(better, value, state.best.value),
             state.best.history.at[state.step].set(value),
             converged,
+            slope.astype(value.dtype),
             state.best.setting,
         )
         return _State(params, memory, value, state.step + 1, best, running)
 
     unknown = jnp.full((), jnp.inf, jax.eval_shape(objective, start).dtype)
-    best = Descent(start, unknown, jnp.full(steps + 1, unknown), jnp.asarray(False), unknown)
+    best = Descent(
+        start, unknown, jnp.full(steps + 1, unknown), jnp.asarray(False), unknown, unknown
+    )
     state = _State(start, optimizer.init(start), unknown, jnp.asarray(0), best, jnp.asarray(True))
     end = lax.while_loop(lambda state: state.running, evaluate, state)
     taken = jnp.arange(steps + 1) < end.step

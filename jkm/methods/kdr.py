@@ -56,7 +56,7 @@ def kdr(
     kernel: Kernels = None,
     reg: Numeric = None,
     optimizer: "optax.GradientTransformation | None" = None,
-    steps: int = 100,
+    steps: int | None = None,
     restarts: int = 0,
     init: Numeric = None,
     standardize: bool = True,
@@ -81,7 +81,7 @@ def kdr(
         reg: ε, by default `max(0.1/n, 1e-4)`.
         optimizer: Any optax optimiser. Defaults to L-BFGS. Build it once, since each new one
             compiles again.
-        steps: The most steps in each stage.
+        steps: The most steps in each stage, by default 100.
         restarts: The number of further, random starts.
         init: A (d, dim) matrix in the units of `projection`. It replaces the default starts, and
             skips the wide stage.
@@ -105,7 +105,8 @@ def kdr(
     search = Search(columns, vy.sample, kx, reg, init, exponential_draws(key, n), key)
     if is_traced(search):
         search = undifferentiable(search, "the search of `kdr`")
-    steps, restarts = as_count("steps", steps), as_count("restarts", restarts, least=0)
+    steps = None if steps is None else as_count("steps", steps)
+    restarts = as_count("restarts", restarts, least=0)
     options = {"tol": tol, "rank": rank, "max_rank": max_rank, "key": key}
 
     budget = Budget.of(vy.sample, dim)

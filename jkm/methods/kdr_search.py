@@ -15,7 +15,7 @@ from jkm.kernels.base import Kernel
 from jkm.kernels.dot import Linear
 from jkm.kernels.radial import Radial
 from jkm.kernels.samples import Sample, variable_of
-from jkm.linalg.descent import Descent, best_of, descend
+from jkm.linalg.descent import DEFAULT_STEPS, Descent, best_of, descend
 from jkm.linalg.direct import eigh, orthonormalize, qr, shifted_cholesky, solve_cholesky
 from jkm.linalg.stiefel import random_axes
 from jkm.methods.gkdr import DEFAULT_KERNELS, DEFAULT_REG, gradient_outer_product, stretched
@@ -83,7 +83,7 @@ def find_axes(
     dim: int,
     budget: Budget,
     optimizer: "optax.GradientTransformation | None",
-    steps: int,
+    steps: int | None,
     restarts: int,
     adaptive: bool,
 ) -> tuple[Descent, Kernel, Array]:
@@ -91,7 +91,7 @@ def find_axes(
 
     If `adaptive`, the last stage widens the kernel where leave-one-out prefers that.
     """
-    z, n = search.columns.z, search.y.n
+    z, n, limit = search.columns.z, search.y.n, steps or DEFAULT_STEPS
     features, total = leading_features(search.y, budget.features, search.draws)
     shuffled = random_rows(search.draws)
 
@@ -110,7 +110,7 @@ def find_axes(
         def objective(axes: Array) -> Array:
             return jnp.log(model.unexplained(kernel, axes, landmarks))
 
-        descent = descend(objective, axes, optimizer, steps, tolerance, on_stiefel=True)
+        descent = descend(objective, axes, optimizer, limit, tolerance, on_stiefel=True)
         return descent._replace(setting=width)
 
     status = search.columns.status
@@ -134,9 +134,10 @@ def find_axes(
             width = lax.cond(final, lambda: model.best_width(search.kernel, axes), lambda: width)
         return run(model, axes, width, jnp.where(final, FINAL_TOLERANCE, START_TOLERANCE))
 
-    best = best_of(stage, starts, steps)
+    best = best_of(stage, starts, limit)
     if n > COMPARED_ROWS:
         best = run(model_of(n), best.params, best.setting, FINAL_TOLERANCE)
+    status = first(status, best.status(steps is None and not optimizer))
     best = best._replace(value=jnp.exp(best.value), history=jnp.exp(best.history))
     return best, widened(search.kernel, best.setting), status
 

@@ -11,13 +11,14 @@ from jax import Array, lax
 from jkm.base.arguments import Numeric, as_count, as_numbers
 from jkm.base.precision import compiled, epsilon
 from jkm.base.records import static
-from jkm.base.sharding import on_any_mesh
+from jkm.base.resolution import rounding_errors
+from jkm.base.sharding import on_any_mesh, replicated
 from jkm.base.status import JKMError, Status, deliver, first, unless
 from jkm.base.tables import Data, Schema, read_like, read_numbers, require_rows
 from jkm.base.tracing import is_traced, safe_divide, undifferentiable
 from jkm.kernels.bandwidth import ordering, spread_rows
 from jkm.kernels.radial import Gaussian
-from jkm.linalg.descent import Descent, best_of, descend
+from jkm.linalg.descent import DEFAULT_STEPS, Descent, best_of, descend
 from jkm.linalg.direct import (
     cholesky,
     eigh,
@@ -47,6 +48,10 @@ ANGLES = 6
 SWEEPS = 3
 # Each stage ends at this gradient of the contrast's logarithm.
 TOLERANCES = 1e-1, 1e-2
+# A search whose last steps lower the contrast by less than this share has ended.
+SETTLED = 1e-3
+# A grid with errors above this share of a column's deviation is that of discrete sources.
+COARSEST = 0.02
 
 
 def _generalized_variance(cross: Array) -> Array:
@@ -109,7 +114,7 @@ def kica(
     bandwidth: Numeric = 0.5,
     reg: Numeric = 1e-2,
     optimizer: "optax.GradientTransformation | None" = None,
-    steps: int = 100,
+    steps: int | None = None,
     restarts: int = 0,
     key: Array | None = None,
 ) -> KICAResult:
@@ -121,9 +126,9 @@ def kica(
 
     Args:
         x: The mixtures, (n, d).
-        n_components: The number k of sources. The default is the number of linearly independent
-            columns, or d under a transformation. With fewer, the leading principal components of
-            the standardised columns are unmixed.
+        n_components: The number k of sources. The default is the number of columns that are
+            linearly independent beyond their rounding, or d under a transformation. With fewer,
+            the leading principal components of the standardised columns are unmixed.
         contrast: `"kgv"`, the kernel generalised variance; `"kcca"`, the first kernel canonical
             correlation; or `"hsic"`, summed over pairs.
         bandwidth: That of the Gaussian kernel on each source of unit variance.
@@ -150,7 +155,7 @@ def kica(
         inputs = undifferentiable(inputs, "the search of `kica`")
     columns, whitener, rank = _whiten(inputs[0])
     if n_components is None and not is_traced(rank):
-        count = int(rank) or d
+        count = min(int(rank), _count_above_rounding(inputs[0], columns, whitener)) or d
     fit = _kica(
         columns,
         whitener,
@@ -160,7 +165,7 @@ def kica(
         count=count,
         contrast=contrast,
         optimizer=optimizer,
-        steps=as_count("steps", steps),
+        steps=None if steps is None else as_count("steps", steps),
         restarts=as_count("restarts", restarts, least=0),
     )
     return fit.replace(schema=table.schema).delivered()
@@ -230,6 +235,18 @@ def _whiten(x: Array) -> tuple[Columns, Array, Array]:
     return columns, axes.T * (root / singular), jnp.cumprod(signal).sum()
 
 
+def _count_above_rounding(x: Array, columns: Columns, whitener: Array) -> int:
+    """Count the leading components that stand above the rounding with which x was recorded."""
+    errors = np.minimum(
+        rounding_errors(np.asarray(replicated(x))) * np.asarray(columns.inverse), COARSEST
+    )
+    # Arithmetic after a cast to float32 hides its grid, but not its error.
+    errors = np.maximum(errors, 2 * epsilon(np.float32))
+    with np.errstate(invalid="ignore"):
+        noise = np.linalg.norm(errors[:, None] * np.asarray(whitener), axis=0)
+    return int(np.cumprod(noise < 1 / 2).sum())
+
+
 @compiled
 def _kica(
     columns: Columns,
@@ -242,11 +259,11 @@ def _kica(
     count: int,
     contrast: str,
     optimizer: "optax.GradientTransformation | None",
-    steps: int,
+    steps: int | None,
     restarts: int,
 ) -> KICAResult:
     z, mean, inverse, status = columns
-    n, whitener = len(z), whitener[:, :count]
+    n, whitener, limit = len(z), whitener[:, :count], steps or DEFAULT_STEPS
     whitener *= orientation(z @ whitener, z)
     white = z @ whitener
     status = first(
@@ -265,7 +282,7 @@ def _kica(
             )
 
         tolerance = jnp.where(final, TOLERANCES[1], TOLERANCES[0])
-        return descend(objective, start, optimizer, steps, tolerance, on_stiefel=True)
+        return descend(objective, start, optimizer, limit, tolerance, on_stiefel=True)
 
     some = spread_rows(white, ordering(z), COMPARED_ROWS)
     starts = _fixed_points(some)
@@ -280,9 +297,10 @@ def _kica(
 
         return run(some, lax.cond(final, turned, lambda: start), final)
 
-    best = best_of(stage, starts, steps)
+    best = best_of(stage, starts, limit)
     if n > COMPARED_ROWS:
         best = run(white, best.params, jnp.asarray(True))
+    status = first(status, best.status(steps is None and not optimizer))
 
     sources = white @ best.params
     loadings = z.T @ sources / n
@@ -292,6 +310,9 @@ def _kica(
     signs = orientation(sources, z)[order]
     unmixing = (inverse[:, None] * (whitener @ best.params)[:, order] * signs).T
     mixing = safe_divide(loadings[:, order] * signs, inverse[:, None])
-    outcome = jnp.exp(best.value), jnp.exp(best.history), best.converged
+    # Rounding in a small contrast, or a kink between tied correlations, keeps the slope from
+    # vanishing. Where the line search can gain nothing, it is at the minimum all the same.
+    settled = (best.late_gain < SETTLED) & jnp.isfinite(best.slope) & (optimizer is None)
+    outcome = jnp.exp(best.value), jnp.exp(best.history), best.converged | settled
     kernel = Gaussian(bandwidth, jnp.ones_like(bandwidth))
     return KICAResult(status, mean, unmixing, mixing, *outcome, kernel, reg).sealed(())

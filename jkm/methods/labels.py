@@ -70,8 +70,13 @@ def as_array(classes: Classes) -> np.ndarray:
 
 
 def name_classes(classes: Classes, numbers: Array) -> Any:
-    """Return the labels of class numbers: a JAX array if one can hold them, else a NumPy array."""
+    """Return the labels of class numbers: a JAX array if one can hold them, else a NumPy array.
+
+    A traced number may be that of a failure. Booleans have no value for it, and so become floats.
+    """
     labels = as_array(classes)
+    if is_traced(numbers) and labels.dtype.kind in "bu":
+        labels = labels.astype(np.float32 if labels.dtype.kind == "b" else np.int64)
     if labels.dtype.kind in "biuf":
         narrow = labels.astype(jax.dtypes.canonicalize_dtype(labels.dtype))
         if (narrow == labels).all():

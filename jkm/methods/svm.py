@@ -3,9 +3,11 @@
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import DTypeLike
 
 from jkm.base.arguments import Numeric, as_count, as_numbers, as_tol
 from jkm.base.precision import compiled, default_tol
@@ -13,12 +15,12 @@ from jkm.base.records import static
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, all_finite, deliver, first, unless
 from jkm.base.tables import Data, read_table
-from jkm.base.tracing import undifferentiable
+from jkm.base.tracing import is_traced, undifferentiable
 from jkm.kernels.base import Kernel
 from jkm.kernels.custom import KernelLike
-from jkm.kernels.samples import Sample, read_variables
+from jkm.kernels.samples import Sample, read_variables, variable_of
 from jkm.linalg.boxed import Point
-from jkm.linalg.working_sets import Matrix, minimize
+from jkm.linalg.working_sets import LOST, Matrix, minimize
 from jkm.methods.labels import Classes, as_array, name_classes, read_labels
 from jkm.methods.results import Result
 from jkm.methods.weights import read_weights, weights_status
@@ -112,8 +114,9 @@ def svm(
         n_classes: Needed for traced labels, which must then run from 0 to `n_classes - 1`.
         tol: How far the margins may violate the optimality conditions. Defaults to 1e-6 in float64
             and 1e-3 in float32.
-        steps: The most working sets for each pair of classes. Defaults to `1000 + n`. If they run
-            out, the result is the last iterate, with `converged=False`.
+        steps: The most working sets for each pair of classes. If they run out, the result is the
+            last iterate, with `converged=False`. The default is `1000 + n`, and fails instead if
+            that iterate is far from the optimum.
 
     >>> fit = jkm.svm([0.0, 1.0, 3.0, 4.0], ["low", "low", "high", "high"])
     >>> print(fit.predict([0.5, 3.5]))
@@ -125,14 +128,34 @@ def svm(
     weights = read_weights(weights, [read_table("x", sample.points), table], dtype)
     cost = as_numbers("cost", cost, dtype)
     tol = as_tol(tol, dtype)
-    steps = BASE_STEPS + n if steps is None else as_count("steps", steps)
+    steps = None if steps is None else as_count("steps", steps)
     if (size := n * math.comb(count, 2) * dtype.itemsize) > stored_bytes():
         raise JKMError(
             f"`labels` has {count} classes, whose pairs need {size / 2**30:.1f} GiB of "
             "coefficients. Merge rare classes, or use `ridge` on one-hot or continuous targets."
         )
     fit = _fit(sample, table.numbers, weights, cost, tol, count=count, steps=steps)
+    # Weights on features are accurate in float32 even where the dual that leads to them is not.
+    if dtype == np.float32 and fit.function.points is None and _is_lost_in_rounding(fit, steps):
+        with jax.enable_x64(True):
+            kernel, points, *numbers = _cast(
+                (sample.kernel, sample.points, weights, cost, tol), np.float64
+            )
+            wide = variable_of(kernel, points, np.float64).sample
+            fit = _cast(_fit(wide, table.numbers, *numbers, count=count, steps=steps), dtype)
     return fit.replace(labels=classes).delivered(schema)
+
+
+def _is_lost_in_rounding(fit: SVMResult, steps: int | None) -> bool:
+    """Say whether a concrete search ended early only for want of digits."""
+    if is_traced(fit) or fit.converged:
+        return False
+    return int(fit.steps) != steps and int(fit.status) in (Status.OK, Status.LOST_MARGINS)
+
+
+def _cast(tree: Any, dtype: DTypeLike) -> Any:
+    """Convert the floats of a pytree."""
+    return jax.tree.map(lambda a: a.astype(dtype) if a.dtype.kind == "f" else a, tree)
 
 
 def _pairs(count: int) -> tuple[np.ndarray, ...]:
@@ -143,7 +166,14 @@ def _pairs(count: int) -> tuple[np.ndarray, ...]:
 
 @compiled
 def _fit(
-    sample: Sample, codes: Array, weights: Array, cost: Array, tol: Array, *, count: int, steps: int
+    sample: Sample,
+    codes: Array,
+    weights: Array,
+    cost: Array,
+    tol: Array,
+    *,
+    count: int,
+    steps: int | None,
 ) -> SVMResult:
     sample, weights, cost, tol = undifferentiable((sample, weights, cost, tol), "`svm`")
     codes, counted = codes[:, 0], weights > 0
@@ -167,17 +197,23 @@ def _fit(
         centre = features.mean(axis=0, where=counted[:, None])
         matrix = Matrix(None, features - centre, jnp.square(features - centre).sum(axis=1))
 
-    def separate(pair: tuple[Array, Array]) -> tuple[Array, Array, Array, Array]:
+    def separate(pair: tuple[Array, Array]) -> tuple[Array, ...]:
         y = (numbers == pair[0]).astype(sample.dtype) - (numbers == pair[1])
         start = Point(0 * y, y, jnp.minimum(y * bounds, 0), jnp.maximum(y * bounds, 0))
-        point, taken, rounding = minimize(matrix, start, tol, steps)
+        point, taken, rounding = minimize(matrix, start, tol, steps or BASE_STEPS + sample.n)
         resolved = rounding <= jnp.maximum(tol, default_tol(sample.dtype) ** 0.5)
         converged = resolved & (point.gap <= jnp.maximum(tol, rounding))
         # Against a class without rows the bias has the other's sign, which so wins the vote.
         bias = jnp.where(all_finite(point.residual), point.level, jnp.nan)
-        return point.values, bias, converged, taken
+        return point.values, bias, converged, taken, rounding, point.gap
 
-    duals, intercept, converged, taken = lax.map(separate, _pairs(count))
+    duals, intercept, converged, taken, rounding, gap = lax.map(separate, _pairs(count))
+    far = jnp.maximum(tol, LOST)
+    status = first(
+        status,
+        unless(~(rounding >= far).any(), Status.LOST_MARGINS),
+        unless(~(gap > far).any() | (steps is not None), Status.OUT_OF_STEPS),
+    )
     points, coefficients = matrix.points, duals.T
     if features is not None:
         coefficients = points.T @ coefficients

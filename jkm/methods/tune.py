@@ -9,10 +9,10 @@ from jax import Array
 
 from jkm.base.arguments import as_count
 from jkm.base.precision import float_dtype, precise
-from jkm.base.status import JKMError, Status, unless
+from jkm.base.status import JKMError, Status, first, unless
 from jkm.base.tracing import undifferentiable
 from jkm.kernels.discrete import Precomputed
-from jkm.linalg.descent import descend
+from jkm.linalg.descent import DEFAULT_STEPS, descend
 from jkm.methods.results import Result
 
 if TYPE_CHECKING:
@@ -44,18 +44,19 @@ def tune(
     params: Any,
     *,
     optimizer: "optax.GradientTransformation | None" = None,
-    steps: int = 100,
+    steps: int | None = None,
 ) -> TuneResult:
     """Minimise `loss(params)` over the logarithms of a pytree of positive numbers.
 
     A kernel is such a pytree: resolve it first to tune one bandwidth a column. A parameter that is
     zero stays zero, and a `Precomputed` matrix stays as it is. `optimizer` is any optax optimiser,
-    by default L-BFGS. The search cannot be differentiated.
+    by default L-BFGS, which takes at most `steps` steps, by default 100. The search cannot be
+    differentiated.
 
     >>> print(jkm.tune(lambda p: (p - 3.0) ** 2, 1.0).params.round(2))
     3.0
     """
-    steps = as_count("steps", steps)
+    limit = DEFAULT_STEPS if steps is None else as_count("steps", steps)
     leaves, structure = jax.tree.flatten(params, is_leaf=lambda node: isinstance(node, Precomputed))
     free = {
         i: jnp.asarray(leaf) for i, leaf in enumerate(leaves) if not isinstance(leaf, Precomputed)
@@ -84,8 +85,14 @@ def tune(
     start = {i: log.astype(initial.dtype) for i, log in start.items()}  # As optax needs them.
     # In units of its first value, the loss's scale does not matter to the search.
     unit = jnp.where(initial == 0, 1, jnp.abs(initial))
-    descent = descend(lambda logs: objective(logs) / unit, start, optimizer, steps, TOLERANCE)
-    valid = jnp.isfinite(initial) & jnp.array([(leaf >= 0).all() for leaf in free.values()]).all()
-    best, status = scaled(descent.params), unless(valid, Status.BAD_LOSS)
+    descent = descend(
+        lambda logs: objective(logs) / unit, start, optimizer, limit, TOLERANCE, follow_plunge=True
+    )
+    valid = jnp.isfinite(initial) & (
+        jnp.isfinite(descent.slope) | ~jnp.isfinite(descent.history).all()
+    )
+    valid &= jnp.array([(leaf >= 0).all() for leaf in free.values()]).all()
+    status = first(unless(valid, Status.BAD_LOSS), descent.status(steps is None and not optimizer))
+    best = scaled(descent.params)
     fit = TuneResult(status, best, descent.value * unit, descent.history * unit, descent.converged)
     return undifferentiable(fit.sealed(()), "the search of `tune`").delivered()

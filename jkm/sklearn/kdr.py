@@ -37,7 +37,7 @@ class KDR(SubspaceTransformer, NestedKernel):
         kernel: Kernels = None,
         reg: Numeric = None,
         optimizer: "optax.GradientTransformation | None" = None,
-        steps: int = 100,
+        steps: int | None = None,
         restarts: int = 0,
         init: Numeric = None,
         standardize: bool = True,

@@ -36,7 +36,7 @@ class KernelICA(Transformer):
         bandwidth: Numeric = 0.5,
         reg: Numeric = 1e-2,
         optimizer: "optax.GradientTransformation | None" = None,
-        steps: int = 100,
+        steps: int | None = None,
         restarts: int = 0,
         random_state: Seed = None,
     ) -> None:

@@ -1,9 +1,12 @@
+import importlib
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import linprog
+from sklearn.datasets import load_breast_cancer
 from sklearn.svm import SVC
 
 import jkm
@@ -107,9 +110,29 @@ def test_a_quadratic_kernel_with_a_huge_feature_ends_and_says_how():
     expected = peer(x, labels, kernel="poly", degree=2, gamma=1, coef0=1)
     assert fit.converged
     assert_close(fit.decision(NEW), expected.decision_function(NEW), PEER)
-    huge = jkm.svm(x * [1e4, 1, 1] + [1e5, 0, 0], labels, kernel=jkm.Polynomial(2))
-    assert not huge.converged
-    assert np.isfinite(huge.decision(NEW)).all()
+    with pytest.raises(jkm.JKMError, match="rounding hides the margins"):
+        jkm.svm(x * [1e4, 1, 1] + [1e5, 0, 0], labels, kernel=jkm.Polynomial(2))
+
+
+def test_raw_features_in_float32_give_the_float64_answer_or_fail(float32):
+    x, labels = load_breast_cancer(return_X_y=True)
+    fit = jkm.svm(x, labels, kernel=jkm.Linear())
+    assert fit.converged
+    assert fit.decision(x).dtype == np.float32
+    assert (fit.predict(x) == labels).mean() == pytest.approx(0.963, abs=0.002)
+    traced = jax.jit(lambda cost: jkm.svm(x, labels == 1, kernel=jkm.Linear(), cost=cost))
+    assert traced(1.0).status == jkm.Status.LOST_MARGINS
+    predict = jax.jit(lambda fit: fit.predict(x))
+    assert np.isnan(predict(traced(1.0))).all()
+    np.testing.assert_array_equal(predict(traced(1e-5)), traced(1e-5).predict(x))
+    assert traced(1e-5).predict(x).dtype == bool
+
+
+def test_default_steps_that_end_far_from_the_optimum_are_a_failure(monkeypatch):
+    x, labels = draw(77)
+    monkeypatch.setattr(importlib.import_module("jkm.methods.svm"), "BASE_STEPS", 1 - len(x))
+    with pytest.raises(jkm.JKMError, match="default steps"):
+        jkm.svm(x, labels, kernel=jkm.Gaussian(3.0), cost=1e6)
 
 
 def test_precomputed_and_user_kernels():
