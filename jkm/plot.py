@@ -10,9 +10,10 @@ from typing import Any, Literal
 import numpy as np
 
 from jkm.base.arguments import Numeric, as_count
+from jkm.base.encoding import read_like
 from jkm.base.extras import extra
 from jkm.base.status import JKMError, check
-from jkm.base.tables import Data, Schema, read_like, read_table
+from jkm.base.tables import Data, Schema, read_table
 from jkm.methods.gkdr import GKDRResult
 from jkm.methods.kcca import KCCAResult
 from jkm.methods.kcca_path import KCCAPath

@@ -18,7 +18,7 @@ MOST_ENTRIES = 10
 INTERNAL = {"schema", "shortcut", "status"}
 LEFT_OUT = INTERNAL | {
     *("curve", "function", "functions", "history", "mean", "null", "offset", "offsets", "points"),
-    *("basis", "key", "samples", "tol", "training"),
+    *("basis", "key", "samples", "shifted_mean", "tol", "training"),
 }
 # The kernels that operators build print as the expression that built them.
 _SUM, _PRODUCT, _CONSTANT, _RESTRICTED, _SPAN = (

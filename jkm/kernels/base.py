@@ -14,23 +14,13 @@ from jax.typing import DTypeLike
 from jkm.base.arguments import Numeric, as_numbers
 from jkm.base.cells import Place
 from jkm.base.culprits import naming_culprits
+from jkm.base.encoding import encode, encode_faithfully, keep_exact, loss_error, natural_dtype
+from jkm.base.matching import read_pair
 from jkm.base.precision import common_dtype, compiled, default_tol, epsilon
 from jkm.base.records import Record, static
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, all_finite, deliver, first, seal, unless
-from jkm.base.tables import (
-    Data,
-    Schema,
-    Table,
-    encode,
-    encode_faithfully,
-    keep_exact,
-    loss_error,
-    natural_dtype,
-    read_pair,
-    read_table,
-    require_true_labels,
-)
+from jkm.base.tables import Data, Schema, Table, read_table, require_true_labels
 from jkm.base.tracing import is_traced
 from jkm.kernels.outliers import is_tidy
 from jkm.linalg.definite import is_semidefinite

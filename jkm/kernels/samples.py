@@ -10,11 +10,12 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jkm.base.arguments import per_variable
+from jkm.base.matching import read_conformed
 from jkm.base.precision import common_dtype, compiled
 from jkm.base.records import Record
 from jkm.base.sharding import replicated
 from jkm.base.status import JKMError, Status, all_finite, first, unless
-from jkm.base.tables import Data, Schema, pool, read_conformed, require_rows
+from jkm.base.tables import Data, Schema, pool, require_rows
 from jkm.kernels.base import Kernel, bind, inspect_table, is_tidy_for
 from jkm.kernels.custom import KernelLike, as_kernel
 from jkm.kernels.radial import Gaussian

@@ -4,7 +4,7 @@ from typing import Any
 
 from jax import Array
 
-from jkm.base.arguments import Numeric, as_regs
+from jkm.base.arguments import Key, Numeric, as_regs
 from jkm.base.precision import compiled
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, deliver_scalar, first, seal
@@ -31,7 +31,7 @@ def hsic(
     rank: int | tuple[int | None, ...] | None = None,
     landmarks: Data = None,
     max_rank: int | tuple[int | None, ...] | None = None,
-    key: Array | None = None,
+    key: Key = None,
 ) -> Any:
     """Return the Hilbert-Schmidt independence criterion `‖Σ_YX‖²_HS = Tr(G_X G_Y) / n²`.
 
@@ -99,7 +99,7 @@ def conditional_trace(
     rank: int | tuple[int | None, ...] | None = None,
     landmarks: Data = None,
     max_rank: int | tuple[int | None, ...] | None = None,
-    key: Array | None = None,
+    key: Key = None,
 ) -> Any:
     """Return the variance of y's features that x leaves unexplained, `Tr Σ_YY|X`.
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jkm.base.arguments import Numeric, as_count, as_regs, per_variable
+from jkm.base.arguments import Key, Numeric, as_count, as_regs, per_variable
 from jkm.base.precision import compiled, default_tol, epsilon
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, first, unless
@@ -51,7 +51,7 @@ def gkdr(
     tol: Numeric = None,
     rank: int | tuple[int | None, ...] | None = None,
     max_rank: int | tuple[int | None, ...] | None = None,
-    key: Array | None = None,
+    key: Key = None,
 ) -> GKDRResult:
     """Return the directions in which the regression of y's features on x varies most.
 
@@ -102,7 +102,7 @@ def gkdr(
         outer, status = gradient_outer_product(gx, gy, reg, stretch)
         kx = kx.replace(per_column=False)  # Standardising would undo the metric.
     fit = _result(columns, outer, status, gx.sample.kernel, gy, reg, dim=dim)
-    return fit.replace(schema=schema).delivered()
+    return fit.with_schema(schema).delivered()
 
 
 @compiled

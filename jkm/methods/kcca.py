@@ -6,7 +6,7 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from jkm.base.arguments import Numeric, as_count, as_regs, per_variable
+from jkm.base.arguments import Key, Numeric, as_count, as_regs, per_variable
 from jkm.base.precision import compiled
 from jkm.base.records import static
 from jkm.base.sharding import on_any_mesh
@@ -123,7 +123,7 @@ def kcca(
     rank: int | tuple[int | None, ...] | None = None,
     landmarks: Data = None,
     max_rank: int | tuple[int | None, ...] | None = None,
-    key: Array | None = None,
+    key: Key = None,
     progress: bool = True,
 ) -> KCCAResult:
     """Maximise `⟨g, Σ_YX f⟩` subject to `⟨f, (Σ_XX + ε)f⟩ = ⟨g, (Σ_YY + ε)g⟩ = 1`.

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jkm.base.arguments import Numeric, as_count, as_numbers, exponential_draws, random_rows
+from jkm.base.arguments import Key, Numeric, as_count, as_numbers, exponential_draws, random_rows
 from jkm.base.precision import compiled
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import Status, deliver, first, poison, unless
@@ -55,7 +55,7 @@ def kcca_path(
     rank: int | tuple[int | None, ...] | None = None,
     landmarks: Data = None,
     max_rank: int | tuple[int | None, ...] | None = None,
-    key: Array | None = None,
+    key: Key = None,
 ) -> KCCAPath:
     """Return the held-out correlations of `kcca` for each of `regs`, and the best fit.
 

@@ -7,7 +7,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jkm.base.arguments import Numeric, as_count, as_numbers, as_regs, exponential_draws
+from jkm.base.arguments import (
+    Key,
+    Numeric,
+    as_count,
+    as_key,
+    as_numbers,
+    as_regs,
+    exponential_draws,
+)
 from jkm.base.precision import compiled
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, first
@@ -63,7 +71,7 @@ def kdr(
     tol: Numeric = None,
     rank: int | tuple[int | None, ...] | None = None,
     max_rank: int | tuple[int | None, ...] | None = None,
-    key: Array | None = None,
+    key: Key = None,
 ) -> KDRResult:
     """Minimise `conditional_trace(x @ B, y)` over `BᵀB = I`, so that `y ⊥ x` given `x @ B`.
 
@@ -102,7 +110,7 @@ def kdr(
         init = as_numbers("init", init, dtype, (1, 2)).reshape(len(init), -1)
         if init.shape != (schema.width, dim):
             raise JKMError(f"`init` has shape {init.shape}. Pass shape {(schema.width, dim)}.")
-    search = Search(columns, vy.sample, kx, reg, init, exponential_draws(key, n), key)
+    search = Search(columns, vy.sample, kx, reg, init, exponential_draws(key, n), as_key(key))
     if is_traced(search):
         search = undifferentiable(search, "the search of `kdr`")
     steps = None if steps is None else as_count("steps", steps)
@@ -125,7 +133,7 @@ def kdr(
         gx, gy = plan_regression(variables, reg, status=status, **options)
         fit, agrees = _result(columns, descent, gx, gy, reg)
         if is_traced(agrees) or agrees or fit.status or rank or budget.enlarged(n) == budget:
-            return fit.replace(schema=schema).delivered()
+            return fit.with_schema(schema).delivered()
         budget = budget.enlarged(n)
         search, restarts, adaptive = search._replace(init=fit.projection, kernel=kx), 0, False
 

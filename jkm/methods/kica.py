@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jkm.base.arguments import Numeric, as_count, as_numbers
+from jkm.base.arguments import Key, Numeric, as_count, as_key, as_numbers
+from jkm.base.encoding import read_numbers
 from jkm.base.precision import compiled, epsilon
-from jkm.base.records import static
 from jkm.base.resolution import rounding_errors
 from jkm.base.sharding import on_any_mesh, replicated
-from jkm.base.status import JKMError, Status, deliver, first, unless
-from jkm.base.tables import Data, Schema, read_like, read_numbers, require_rows
+from jkm.base.status import JKMError, Status, first, unless
+from jkm.base.tables import Data, require_rows
 from jkm.base.tracing import is_traced, safe_divide, undifferentiable
 from jkm.kernels.bandwidth import ordering, spread_rows
 from jkm.kernels.radial import Gaussian
@@ -29,8 +29,8 @@ from jkm.linalg.direct import (
 )
 from jkm.linalg.eigen import top_of_matrix
 from jkm.linalg.stiefel import random_axes
-from jkm.methods.results import Result, orientation
-from jkm.methods.subspace import Columns, columns_of, project
+from jkm.methods.results import orientation
+from jkm.methods.subspace import Columns, LinearMap, columns_of
 
 if TYPE_CHECKING:
     import optax
@@ -73,7 +73,7 @@ CONTRASTS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-class KICAResult(Result):
+class KICAResult(LinearMap):
     """Independent sources of unit variance, ordered by the share of the columns that they explain.
 
     Attributes:
@@ -87,7 +87,6 @@ class KICAResult(Result):
         reg: The ε of the last stage.
     """
 
-    mean: Array
     unmixing: Array
     mixing: Array
     objective: Array
@@ -95,14 +94,11 @@ class KICAResult(Result):
     converged: Array
     kernel: Gaussian
     reg: Array
-    schema: Schema | None = static(default=None)
 
     @on_any_mesh
     def transform(self, x: Data) -> Array:
         """Return the sources for the rows of `x`."""
-        assert self.schema is not None
-        points = read_like("x", x, self.schema, self.mean.dtype)
-        return deliver(*project(points, self.mean, self.unmixing.T))
+        return self._times(x, self.unmixing.T)
 
 
 @on_any_mesh
@@ -116,7 +112,7 @@ def kica(
     optimizer: "optax.GradientTransformation | None" = None,
     steps: int | None = None,
     restarts: int = 0,
-    key: Array | None = None,
+    key: Key = None,
 ) -> KICAResult:
     """Whiten x, and find the rotation under which its columns are least dependent.
 
@@ -142,7 +138,7 @@ def kica(
     """
     if contrast not in CONTRASTS:
         raise JKMError(f"`contrast` is {contrast!r}. Pass one of {list(CONTRASTS)}.")
-    points, table = read_numbers("x", x)
+    points, table = read_numbers("x", x, any_origin=True)
     d = points.shape[1]
     count = d if n_components is None else as_count("n_components", n_components, d)
     require_rows([table], count + 1)
@@ -161,14 +157,14 @@ def kica(
         whitener,
         rank,
         *inputs[1:],
-        key,
+        as_key(key),
         count=count,
         contrast=contrast,
         optimizer=optimizer,
         steps=None if steps is None else as_count("steps", steps),
         restarts=as_count("restarts", restarts, least=0),
     )
-    return fit.replace(schema=table.schema).delivered()
+    return fit.with_schema(table.schema).delivered()
 
 
 def _dependence(sources: Array, bandwidth: Array, reg: Array, contrast: str) -> Array:

@@ -2,7 +2,7 @@
 
 from jax import Array
 
-from jkm.base.arguments import Numeric, as_count
+from jkm.base.arguments import Key, Numeric, as_count
 from jkm.base.precision import compiled
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import Status
@@ -63,7 +63,7 @@ def kpca(
     rank: int | None = None,
     landmarks: Data = None,
     max_rank: int | None = None,
-    key: Array | None = None,
+    key: Key = None,
     progress: bool = True,
 ) -> KPCAResult:
     """Return the top eigenpairs of `G/n`, with G the centred Gram matrix of `x`.

@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from jkm.base.arguments import Numeric
+from jkm.base.arguments import Key, Numeric
 from jkm.base.precision import compiled
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, deliver_scalar, seal
@@ -29,7 +29,7 @@ def mmd(
     rank: int | None = None,
     landmarks: Data = None,
     max_rank: int | None = None,
-    key: Array | None = None,
+    key: Key = None,
 ) -> Any:
     """Return the squared RKHS distance between the mean embeddings of two samples.
 

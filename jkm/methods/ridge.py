@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jkm.base.arguments import Numeric, as_numbers
+from jkm.base.arguments import Key, Numeric, as_key, as_numbers
 from jkm.base.precision import compiled
 from jkm.base.records import static
 from jkm.base.sharding import on_any_mesh
@@ -141,7 +141,7 @@ def ridge(
     rank: int | None = None,
     landmarks: Data = None,
     max_rank: int | None = None,
-    key: Array | None = None,
+    key: Key = None,
     progress: bool = True,
 ) -> RidgeResult:
     """Fit f and b to minimise `Σ wᵢ(yᵢ - f(xᵢ) - b)² / Σ wᵢ + reg·‖f‖²`.
@@ -164,7 +164,7 @@ def ridge(
         landmarks: Asks for the Nyström approximation on these points instead.
         max_rank: Keeps the result exact, in a factor of at most this rank. This makes a traced
             call linear in n, and fails if the rank is too small.
-        key: Varies what is drawn at random.
+        key: An integer or a JAX random key, which varies what is drawn at random.
         progress: Whether a streamed solve that takes more than a few seconds shows a bar, on a
             terminal or in a notebook.
 
@@ -186,7 +186,7 @@ def ridge(
     if reg is None:
         if max_rank is None:
             require_feasible(variable, solves(targets.shape[1]))
-        reg = estimate_reg(variable, targets, centering, status, per_target, max_rank, key)
+        reg = estimate_reg(variable, targets, centering, status, per_target, max_rank, as_key(key))
     reg = as_numbers("reg", reg, dtype, (0, 1))
     if reg.shape not in ((), targets.shape[1:]):
         raise JKMError(

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jkm.base.arguments import Numeric, as_numbers
+from jkm.base.arguments import Key, Numeric, as_numbers
 from jkm.base.precision import compiled
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import Status, deliver, first, poison, unless
@@ -55,7 +55,7 @@ def ridge_path(
     rank: int | None = None,
     landmarks: Data = None,
     max_rank: int | None = None,
-    key: Array | None = None,
+    key: Key = None,
 ) -> RidgePath:
     """Return the exact leave-one-out error of `ridge` for each of `regs`, and the best fit.
 

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jkm.base.arguments import Numeric, as_numbers
+from jkm.base.encoding import read_like, read_numbers
 from jkm.base.precision import common_dtype, compiled, epsilon
 from jkm.base.records import static
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, all_finite, deliver, first, poison, unless
-from jkm.base.tables import Data, Schema, read_like, read_numbers
+from jkm.base.tables import Data, Schema
 from jkm.linalg.bending import Side, leave_one_out, meet, ratio, sweeps
 from jkm.methods.results import Result
 from jkm.methods.selection import minimizer

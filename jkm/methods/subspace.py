@@ -1,16 +1,18 @@
 """What the methods that reduce x to a linear subspace share."""
 
-from typing import NamedTuple
+import dataclasses
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jkm.base.arguments import as_count, per_variable
+from jkm.base.encoding import read_like, read_numbers
 from jkm.base.precision import compiled
 from jkm.base.records import static
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import Status, all_finite, deliver, first, unless
-from jkm.base.tables import Data, Schema, read_like, read_numbers, read_table, require_rows
+from jkm.base.tables import Data, Schema, read_table, require_rows
 from jkm.base.tracing import safe_divide
 from jkm.kernels.bandwidth import standardize
 from jkm.kernels.base import Kernel
@@ -19,9 +21,31 @@ from jkm.kernels.outliers import is_tidy, without_outliers
 from jkm.kernels.samples import Kernels, Variable, read_variables
 from jkm.linalg.direct import orthonormalize
 from jkm.methods.results import Result, orientation
+from jkm.methods.targets import from_zero
 
 
-class Subspace(Result):
+class LinearMap(Result):
+    """A result that acts on the columns of x less their `mean`.
+
+    If some have an origin, `mean` is too coarse for that, and `shifted_mean` is measured from it.
+    """
+
+    mean: Array
+    shifted_mean: Array | None = dataclasses.field(default=None, kw_only=True)
+    schema: Schema | None = static(default=None, kw_only=True)
+
+    def with_schema(self, schema: Schema) -> Self:
+        """Return the result for the columns as they were given, and not as they were encoded."""
+        shifted = self.mean if schema.origins else None
+        return self.replace(schema=schema, mean=from_zero(self.mean, schema), shifted_mean=shifted)
+
+    def _times(self, x: Data, matrix: Array) -> Array:
+        assert self.schema is not None
+        mean = self.mean if self.shifted_mean is None else self.shifted_mean
+        return deliver(*project(read_like("x", x, self.schema, mean.dtype), mean, matrix))
+
+
+class Subspace(LinearMap):
     """A linear map of x to fewer dimensions.
 
     It is fitted with each outlying cell of x, such as a -999, replaced by its column's mean.
@@ -34,19 +58,15 @@ class Subspace(Result):
         reg: The ε that was given or defaulted.
     """
 
-    mean: Array
     projection: Array
     basis: Array
     kernel: tuple[Kernel, Kernel]
     reg: Array
-    schema: Schema | None = static(default=None, kw_only=True)
 
     @on_any_mesh
     def transform(self, x: Data) -> Array:
         """Return `(x - mean) @ projection`, of shape (m, dim)."""
-        assert self.schema is not None
-        points = read_like("x", x, self.schema, self.mean.dtype)
-        return deliver(*project(points, self.mean, self.projection))
+        return self._times(x, self.projection)
 
 
 @compiled
@@ -88,7 +108,7 @@ def read_reduction(
 ) -> tuple[Columns, Schema, Kernel, Variable, int]:
     """Return the columns of x, their schema and unbound kernel, the variable y, and `dim`."""
     kernels = [as_kernel(k) for k in per_variable("kernel", kernel, 2, default)]
-    points, table = read_numbers("x", x)
+    points, table = read_numbers("x", x, any_origin=True)
     (response,) = read_variables({"y": y}, kernels[1], dtypes=[points.dtype])
     require_rows([table, read_table("y", response.sample.points)], 2)
     points, standardized = points.astype(response.sample.dtype), bool(standardized)

@@ -2,8 +2,9 @@
 
 from jax import Array
 
+from jkm.base.encoding import loss_error, read_numbers
 from jkm.base.origins import rounding, shifted
-from jkm.base.tables import Data, Schema, Table, loss_error, read_numbers
+from jkm.base.tables import Data, Schema, Table
 
 # Predictions get the origin back, and may then be rounded by this share of the target's spread.
 COARSEST = 0.1

@@ -12,12 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jkm.base.arguments import Numeric, as_count, exponential_draws, per_variable
+from jkm.base.arguments import Key, Numeric, as_count, exponential_draws, per_variable
+from jkm.base.encoding import read_like
 from jkm.base.progress import stepwise
 from jkm.base.resources import platform
 from jkm.base.sharding import shard_count
 from jkm.base.status import JKMError, Status
-from jkm.base.tables import Data, read_like
+from jkm.base.tables import Data
 from jkm.base.tracing import is_traced, only_if
 from jkm.kernels.base import require_true_origin
 from jkm.kernels.samples import Sample, Variable
@@ -79,7 +80,7 @@ def plan(
     rank: int | None = None,
     landmarks: Data = None,
     max_rank: int | None = None,
-    key: Array | None = None,
+    key: Key = None,
 ) -> Gram:
     """Return the cheapest Gram operator that is within `tol·n·reg` of the true one.
 
@@ -178,7 +179,7 @@ def _spread(options: dict[str, Any], count: int) -> list[dict[str, Any]]:
     return [options | dict(zip(names, own, strict=True)) for own in zip(*values, strict=True)]
 
 
-def _with_landmarks(request: Request, points: Array, key: Array | None, limit: bool) -> Gram:
+def _with_landmarks(request: Request, points: Array, key: Key, limit: bool) -> Gram:
     """Return the Nyström model on given points."""
     sample, count = request.sample, len(points)
     factor_cost(sample, count, 2 * count).require(sample.n, "Pass fewer `landmarks`.")
@@ -189,7 +190,7 @@ def _with_landmarks(request: Request, points: Array, key: Array | None, limit: b
     return forms.tiled(request, small.landmarks, small.status, limit=limit)
 
 
-def _with_rank(request: Request, rank: int, key: Array | None, limit: bool) -> Gram:
+def _with_rank(request: Request, rank: int, key: Key, limit: bool) -> Gram:
     """Return the Nyström model on pivots."""
     sample, count = request.sample, max(CANDIDATE_ROWS, 2 * rank)
     factor_cost(sample, rank, min(count, sample.n)).require(sample.n, "Lower `rank`.")
@@ -202,7 +203,7 @@ def _with_rank(request: Request, rank: int, key: Array | None, limit: bool) -> G
 
 
 def _in_room(
-    request: Request, target: Any, room: int, key: Array | None, nystrom: bool, limit: bool
+    request: Request, target: Any, room: int, key: Key, nystrom: bool, limit: bool
 ) -> LowRank:
     """Return a factor of at most `room` columns, which is as narrow as concrete data allow."""
     sample, draws = request.sample, exponential_draws(key, request.sample.n)
@@ -218,7 +219,7 @@ def _in_room(
     return forms.low_rank(request, state, target, width=width, nystrom=nystrom, limit=limit)
 
 
-def _exact(request: Request, work: Work, key: Array | None, limit: bool) -> Gram:
+def _exact(request: Request, work: Work, key: Key, limit: bool) -> Gram:
     """Return a low-rank form if that is exact and cheaper, and a full-rank form otherwise."""
     sample, n = request.sample, request.sample.n
     # Rows that the caller has sharded stay so, unless the work needs the whole matrix at once.

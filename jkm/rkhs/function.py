@@ -9,12 +9,13 @@ import numpy as np
 from jax import Array
 
 from jkm.base.arguments import Numeric, as_numbers
+from jkm.base.encoding import read_like, require_unrounded
 from jkm.base.float64 import in_own_precision
 from jkm.base.precision import compiled, precise
 from jkm.base.records import Record, static
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, all_finite, deliver, first, poison, unless
-from jkm.base.tables import Data, Schema, read_like, require_unrounded, stack_rows
+from jkm.base.tables import Data, Schema, stack_rows
 from jkm.base.tracing import safe_sqrt
 from jkm.kernels.base import Kernel
 from jkm.kernels.samples import nonfinite, read_variables

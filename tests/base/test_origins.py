@@ -61,6 +61,15 @@ def test_dates_are_not_confused_with_numbers_or_durations():
         jkm.gram(NARROW, INSTANTS[0] + np.arange(ROWS).astype("m8[ns]"))
 
 
+def _subspace(function):
+    def run(x, new):
+        fit = function(np.c_[x, Y])
+        assert_close(fit.mean[0], np.mean(x), 1e-6)
+        return fit.transform(np.c_[new, Y])
+
+    return run
+
+
 CALLS = {
     "ridge": lambda x, new: jkm.ridge(x, WAVE, reg=1e-3).predict(new),
     "variance": lambda x, new: jkm.ridge(x, WAVE, reg=1e-3).variance(new),
@@ -68,6 +77,8 @@ CALLS = {
     "trend": lambda x, new: jkm.ridge(x, WAVE, reg=1e-3, kernel=jkm.Linear()).predict(new),
     "spline": lambda x, new: jkm.spline(x, WAVE, reg=1e-3).predict(new),
     "kpca": lambda x, new: jkm.kpca(x, 2).transform(new),
+    "gkdr": _subspace(lambda x: jkm.gkdr(x, WAVE, 1)),
+    "kica": _subspace(jkm.kica),
     "hsic": lambda x, new: jkm.hsic(x, new, kernel=(jkm.Linear(), jkm.Laplacian())),
     "mmd": lambda x, new: jkm.mmd(x, new[:1] + 9),
     "gram": lambda x, new: jkm.gram(jkm.Gaussian(), x, np.r_[new, new + 10**7]),
