@@ -10,10 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from jkm.base.cells import (
-    Place,
-    require_present,
-)
+from jkm.base.cells import Place, require_present
 from jkm.base.culprits import remember
 from jkm.base.matching import Reader, read_conformed
 from jkm.base.origins import is_coarse, is_fine, is_lost, origin_of, shifted
@@ -57,9 +54,8 @@ def encode(table: Table, schema: Schema, dtype: DTypeLike) -> Array:
     remember(table)
     shifts = [-offset for offset in schema.offsets] if schema.origins else None
     if isinstance(table.numbers, Array) and not schema.levels:
-        return (
-            shifted(table.numbers, shifts, default_float()) if shifts else table.numbers
-        ).astype(dtype)
+        moved = shifted(table.numbers, shifts, default_float()) if shifts else table.numbers
+        return moved.astype(dtype)
     if is_traced(table.numbers):
         raise JKMError(
             f"`{table.name}` is traced, but the fit had labels. Fit on integer codes with a "
@@ -91,8 +87,14 @@ def encode_faithfully(
     """
     matrix: Any = encode(table, schema, dtype)
     source = table.numbers
-    if isinstance(source, Array) or source.dtype.itemsize < 4 or source.dtype == np.float32:
+    if is_traced(source) or source.dtype.itemsize < 4 or source.dtype == np.float32:
         return matrix, schema
+    if isinstance(source, Array):
+        if source.dtype == matrix.dtype or not source.is_fully_addressable:
+            return matrix, schema
+        on_host = table._replace(numbers=np.asarray(source))
+        _, schema = encode_faithfully(on_host, schema, dtype, scales, centered)
+        return encode(table, schema, dtype), schema
     numeric = np.ones(schema.width, bool)
     numeric[list(schema.labels)] = False
     lost, first = numeric & is_lost(source, matrix), source[: table.split]

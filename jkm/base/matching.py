@@ -7,9 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jkm.base.cells import (
-    odd_label,
-)
+from jkm.base.cells import odd_label
 from jkm.base.frames import index_of
 from jkm.base.status import JKMError
 from jkm.base.tables import Data, Schema, Table, pool, read_table, require_unique
@@ -75,8 +73,7 @@ def _refuse_one_row(name: str, data: Data, schema: Schema) -> None:
         fills_row = len(data) == width > 1 and np.ndim(data[0]) == 0
     else:
         fills_row = width > 1 and getattr(data, "shape", None) == (width,)
-    named = [column for column in names or () if isinstance(column, str)]
-    if index is not None and len(index) > 1 and (fills_row or (named and named[0] in index)):
+    if index is not None and (fills_row or _is_indexed_by(data, names)):
         raise JKMError(
             f"`{name}` is a Series that holds a single row, but a Series is read as a column. Pass "
             f"a table of one row, as `frame.iloc[[0]]` or `{name}.to_frame().T` gives."
@@ -86,6 +83,13 @@ def _refuse_one_row(name: str, data: Data, schema: Schema) -> None:
             f"`{name}` has 1 columns where {width} are expected, since a vector is read as a "
             f"column. For a single row, pass `{name}[None]` or `[{name}]`."
         )
+
+
+def _is_indexed_by(series: Data, names: tuple[Hashable, ...] | None) -> bool:
+    """Say whether a Series of several cells has the first column's name in its index."""
+    first = names[0] if names else None
+    named = isinstance(first, str) and series.name != first
+    return named and len(series) > 1 and first in series.index
 
 
 def read_pair(x: Data, y: Data) -> Table:

@@ -83,6 +83,7 @@ class Schema:
 
 
 def require_unique(names: tuple[Hashable, ...], wanted: Sequence[Hashable]) -> None:
+    """Refuse to look up a name that several columns have."""
     counts = collections.Counter(names)
     if repeated := [name for name in wanted if counts[name] > 1]:
         raise JKMError(f"The columns repeat the name {repeated[0]!r}. Give each its own.")

@@ -99,6 +99,11 @@ def test_nanoseconds_are_taken_off_as_integers(dtype):
     assert_close(f(stamps + 1), ref.gaussian(STEPS + 1, STEPS, 4.0) @ WAVE, accuracy(dtype) / 10)
 
 
+def test_unix_seconds_in_a_jax_array_of_integers_get_an_origin(float32):
+    stamps = jax.numpy.asarray(EPOCH + np.arange(ROWS))
+    assert_close(jkm.gram(NARROW, stamps), ref.gaussian(STEPS, STEPS, 4.0), 1e-5)
+
+
 def test_new_rows_keep_what_the_fitted_rows_did_not_need(float32):
     exact = jkm.RKHSFunction(NARROW, 10**7 + STEPS, WAVE)
     assert_close(exact(10**7 + STEPS + 0.5), ref.gaussian(STEPS + 0.5, STEPS, 4.0) @ WAVE, 1e-5)
