@@ -10,10 +10,12 @@ from jkm.sklearn import GKDR, KDR, KernelCCA, KernelICA, KernelPCA, KernelRidge,
 pytestmark = [pytest.mark.thorough, pytest.mark.usefixtures("float32")]
 
 TRANSFORMERS = [KernelPCA(), KernelCCA(), KDR(), GKDR(), KernelICA()]
-WEIGHTS = "check_sample_weight_equivalence_on_dense_data"
+WEIGHTS = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
 WAIVED = {
-    KernelRidge: {WEIGHTS: "The default bandwidth ignores weights, and leave-one-out counts rows."},
-    KernelSVC: {WEIGHTS: "The default bandwidth ignores weights."},
+    KernelRidge: dict.fromkeys(
+        WEIGHTS, "The default bandwidth ignores weights, and leave-one-out counts rows."
+    ),
+    KernelSVC: dict.fromkeys(WEIGHTS, "The default bandwidth ignores weights."),
 }
 
 
@@ -35,7 +37,8 @@ def test_check_estimator(estimator, check):
     ids=lambda estimator: type(estimator).__name__,
 )
 def test_the_waived_check_passes_once_the_defaults_are_fixed(estimator):
-    getattr(estimator_checks, WEIGHTS)(type(estimator).__name__, estimator)
+    for check in WEIGHTS:
+        getattr(estimator_checks, check)(type(estimator).__name__, estimator)
 
 
 @pytest.mark.parametrize(
