@@ -21,7 +21,8 @@ from jkm.base.tables import read_table
 from jkm.kernels.custom import KernelLike, as_kernel
 from jkm.kernels.samples import Variable, read_variables
 from jkm.methods.hsic_test import hsic_test
-from jkm.methods.kci_test import Side, compare, label_counts, sides
+from jkm.methods.kci_test import compare
+from jkm.methods.residuals import Residualized, label_counts, residualize
 from jkm.methods.testing import TestResult, read_resampling
 
 with extra("causallearn"):
@@ -77,7 +78,7 @@ class KCI(CIT_Base):
         self.kernel = None if kernel is None else as_kernel(kernel)
         self.permutations, _ = read_resampling(permutations, None, len(data))
         self.draws = exponential_draws(None, len(data))
-        self.kept: dict[tuple[int, tuple[int, ...]], Side] = {}
+        self.kept: dict[tuple[int, tuple[int, ...]], Residualized] = {}
 
         # causal-learn hashes only the corners of the data, and accepts the file of any test.
         digest = self._digest()
@@ -110,15 +111,16 @@ class KCI(CIT_Base):
         (variable,) = read_variables({"data": self._columns(positions)}, self.kernel, least_rows=8)
         return variable
 
-    def _side(self, position: int, z: tuple[int, ...]) -> Side:
+    def _side(self, position: int, z: tuple[int, ...]) -> Residualized:
         """Regress a column on z once, for all the columns that it is tested against."""
         side = self.kept.pop((position, z), None)
         if side is None:
             variables = self._variable((position,)), self._variable(z)
             levels = tuple(label_counts(variable.schema) for variable in variables)
-            (side,) = sides([variable.sample for variable in variables], self.draws, levels=levels)
+            samples = [variable.sample for variable in variables]
+            (side,) = residualize(samples, self.draws, levels=levels)
         self.kept[position, z] = side
-        if len(self.kept) * side.residuals.nbytes > KEPT_BYTES:
+        if len(self.kept) * side.features.nbytes > KEPT_BYTES:
             del self.kept[next(iter(self.kept))]
         return side
 
@@ -127,7 +129,7 @@ class KCI(CIT_Base):
         if not is_label.any():
             return numbers
         mixed = numbers.astype(object)
-        mixed[:, is_label] = numbers[:, is_label].astype(str)
+        mixed[:, is_label] = np.char.add("level ", numbers[:, is_label].astype(str))
         return mixed
 
     def _digest(self) -> str:

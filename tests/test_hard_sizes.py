@@ -10,7 +10,7 @@ import pytest
 import jkm
 from jkm.base.arguments import exponential_draws
 from jkm.kernels.samples import read_variables
-from jkm.methods.kci_test import sides
+from jkm.methods.residuals import residualize
 from jkm.nulls import resampling
 from tests import reference as ref
 from tests.catalog import CASES, ROWS, sample
@@ -117,10 +117,10 @@ def test_kci_test_is_its_formula_with_a_kernel_for_each_variable(dtype):
     # With no more rows than landmarks, the statistic of the regressions' residuals is exact.
     draws = exponential_draws(None, ROWS)
     samples = [variable.sample for variable in read_variables(data, kernels)]
-    x, y = jax.device_get(sides(samples, draws, levels=((),) * 3))
+    x, y = jax.device_get(residualize(samples, draws, levels=((),) * 3))
     z, means = data["z"][np.argsort(draws)], np.c_[x.mean, y.mean]
-    weights = ref.matern(z, z, 2.0, 1.5) + 2 * ref.gaussian(means, means, 1.0)
-    h = (x.residuals @ x.residuals.T) * (y.residuals @ y.residuals.T) * weights
+    weights = ref.matern(z, z, 2.0, 1.5) + ref.gaussian(means, means, 1.0)
+    h = (x.features @ x.features.T) * (y.features @ y.features.T) * weights
     assert_close(result.statistic, h[~np.eye(ROWS, dtype=bool)].mean(), accuracy(dtype))
     for i, kernel in enumerate(kernels):
         wider = (*kernels[:i], kernel.replace(scale=9.0), *kernels[i + 1 :])

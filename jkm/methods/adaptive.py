@@ -1,90 +1,201 @@
-"""A regression that finds its own bandwidth, penalty and metric, in time linear in n."""
+"""A regression on z that finds its own form, in time linear in n.
+
+It is one ridge fit on blocks of features: a curve along each column, sharper ones along a few, a
+surface over the best pair, Gaussian kernels in a learned metric, and steps. The marginal likelihood
+gives each block its penalty, and each fit shows the next one where to look.
+"""
 
 import itertools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+from jax.scipy.special import ndtr
 
 from jkm.base.arguments import exponential_draws
 from jkm.base.precision import epsilon
+from jkm.base.records import Record, static
 from jkm.base.resources import Cost
-from jkm.kernels.base import BlockKernel
-from jkm.kernels.distances import column_sum, of_squared_distances
+from jkm.base.tracing import safe_divide
+from jkm.kernels.radial import Gaussian
 from jkm.kernels.samples import variable_of
-from jkm.linalg.tall import inner
+from jkm.linalg.direct import eigh
+from jkm.linalg.evidence import BlockRidge, LeftOut
 from jkm.methods.gkdr import stretched
+from jkm.methods.warping import unit_columns
 from jkm.operators.factors import smooth_nystrom
 
-# Each value of a label adds one.
-LANDMARKS = 80
-# The candidates are compared on this many rows, and the winner is fitted to all.
-COMPARED_ROWS = 600
-PENALTIES = 10
-# The metric is replaced this many times by the outer product of the best fit's gradients.
-METRICS = 2
-WIDTHS = 0.5, 1.0, 2.0
-WIDTHS_FOR_ONE_COLUMN = 0.0625, 0.25, 0.5, 1.0, 2.0
+# The form is learned on this many rows, and then fitted to all.
+LEARNED_ROWS = 600
+# The widths of the Gaussian kernels, in typical distances, and their landmarks. A label adds one.
+WIDTHS = 1.0, 0.4
+WIDE_LANDMARKS, LANDMARKS = 24, 56
+# The spacing, in standard deviations, and the number of the bumps that make up a curve.
+BROAD, MEDIUM, SHARP, SURFACE = (1.6, 4), (1.0, 6), (0.29, 18), (0.58, 8)
+# The broad curves of all columns have at most this many bumps.
+BROAD_BUMPS = 120
+# This many columns get a sharp curve and may get steps, and a pair is sought among so many.
+SHARP_COLUMNS, PAIRED_COLUMNS = 2, 16
+FREQUENCIES = 8
+# A step is kept if it explains this many times the noise variance, which chance rarely does.
+STEP_EVIDENCE = 12
+# The most refinements of the form, and the updates of the penalties in each.
+ROUNDS, UPDATES = 3, 1
+# A block that has dropped out starts each round from this penalty, since its features have changed.
+REVIVED = 10.0
 
 
-class _Candidate(BlockKernel):
-    """A Gaussian kernel on all columns at once, or the mean of one for each column."""
+class Covariates(Record):
+    """The rows of z, in random order.
 
-    bandwidth: Array
-    additive: Array
+    Attributes:
+        points: The warped numeric columns, and then a block of indicators for each label column.
+        raw: The numeric columns before warping, in which a target may well be linear.
+        landmarks: Some of the `points`, which cover the others.
+        labels: The size of each block of indicators.
+    """
 
-    def block(self, x: Array, y: Array) -> Array:
-        inverse, d = 1 / self.bandwidth, x.shape[1]
+    points: Array
+    raw: Array
+    landmarks: Array
+    labels: tuple[int, ...] = static()
 
-        def mean_over_columns() -> Array:
-            terms = column_sum(
-                lambda a, b, s: jnp.expm1(-d / 2 * ((a - b) * s) ** 2), x, y, inverse
-            )
-            return 1 + terms / d
+    @classmethod
+    def of(cls, points: Array, raw: Array, labels: tuple[int, ...]) -> "Covariates":
+        """Choose the landmarks, or refuse more columns than the budget allows."""
+        n, width = len(points), 300 + 2 * raw.shape[1] + 3 * sum(labels)
+        cost = Cost(4 * raw.dtype.itemsize * (n + width) * width, 8 * (n + width) * width**2)
+        cost.require(n, "Merge the rare labels of `z`, or drop some of its columns.")
+        rows = covering_rows(points, LANDMARKS + sum(labels))
+        return cls(points, raw, points[rows], labels)
 
-        def joint() -> Array:
-            return of_squared_distances(x, y, inverse, lambda squares: jnp.exp(-squares / 2))
-
-        return lax.cond(self.additive, mean_over_columns, joint) if d > 1 else joint()
-
-    def diagonal(self, x: Array) -> Array:
-        return jnp.ones(len(x), x.dtype)
-
-
-class LeftOut(NamedTuple):
-    """The leave-one-out residuals of each target, and the leverages of its fit."""
-
-    residuals: Array
-    leverages: Array
+    def head(self) -> "Covariates":
+        """Return the rows that a form is learned on."""
+        return self.replace(points=self.points[:LEARNED_ROWS], raw=self.raw[:LEARNED_ROWS])
 
 
-class _Fit(NamedTuple):
-    error: Array
-    left_out: LeftOut
-    outer: Array
+class Form(NamedTuple):
+    """What is learned about a regression, besides its weights.
+
+    Attributes:
+        metric: The outer product of the fit's gradients, which the Gaussian kernels use.
+        axes: One column for each sharp curve: some columns of z, and the metric's leading axis.
+        pair: The two columns of z under the surface, likewise.
+        steps: Rows `(axis, threshold)`, which are zero where there is no step.
+        penalties: One for each block.
+    """
+
     metric: Array
-    width: Array
-    additive: Array
+    axes: Array
+    pair: Array
+    steps: Array
+    penalties: Array | None
 
 
 def typical_distance(points: Array) -> Array:
     """Return the median distance between distinct neighbours in a list of shuffled rows, or 1."""
-    distances = jnp.linalg.norm(jnp.diff(points[:COMPARED_ROWS], axis=0), axis=1)
+    distances = jnp.linalg.norm(jnp.diff(points[:LEARNED_ROWS], axis=0), axis=1)
     distinct = distances > 64 * epsilon(points.dtype) * distances.max()
     middle = jnp.sort(distances)[-((distinct.sum() + 1) // 2)]
     return jnp.where(distinct.any(), middle, 1)
 
 
-def _covering_rows(z: Array, count: int) -> Array:
+def covering_rows(points: Array, count: int) -> Array:
     """Draw rows by their squared distance from the earlier ones, so that no stratum is missed."""
-    draws = exponential_draws(None, len(z))
+    points = points[:LEARNED_ROWS]
+    draws = exponential_draws(None, len(points))
 
     def draw(gaps: Array, _: None) -> tuple[Array, Array]:
         row = (gaps / draws).argmax()
-        return jnp.minimum(gaps, jnp.square(z - z[row]).sum(axis=1)).at[row].set(-1), row
+        return jnp.minimum(gaps, jnp.square(points - points[row]).sum(axis=1)).at[row].set(-1), row
 
-    return lax.scan(draw, jnp.full_like(z[:, 0], jnp.inf), length=min(count, len(z)))[1]
+    return lax.scan(draw, jnp.full_like(points[:, 0], jnp.inf), length=min(count, len(points)))[1]
+
+
+def gaussian_features(points: Array, landmarks: Array, width: Array | float) -> Array:
+    """Return the Nyström features of a Gaussian kernel."""
+    one, rows = jnp.ones((), points.dtype), jnp.vstack([landmarks, points])
+    sample = variable_of(Gaussian(width * one, one), rows).sample
+    return smooth_nystrom(sample, jnp.arange(len(landmarks))).factor[len(landmarks) :]
+
+
+def _bumps(columns: Array, spacing: float, count: int) -> Array:
+    """Return, for each row and column, the values of Gaussian bumps on a grid around zero."""
+    grid = np.arange(count, dtype=columns.dtype) - (count - 1) / 2
+    return jnp.exp(-jnp.square(columns[..., None] / spacing - grid) / 1.5)
+
+
+def _broad_blocks(z: Covariates) -> list[Array]:
+    d = z.raw.shape[1]
+    numbers, indicators = jnp.split(z.points, [d], axis=1)
+    # The raw columns have about the gradient of the warped ones.
+    raw = numbers + lax.stop_gradient(z.raw - numbers)
+    curves = _bumps(numbers, BROAD[0], BROAD[1] * (BROAD[1] * d <= BROAD_BUMPS))
+    return [raw[..., None], jnp.dstack([numbers[..., None] / 2, curves]), indicators]
+
+
+def _blocks(z: Covariates, form: Form, given: list[Array]) -> list[Array]:
+    anchors, stretch = stretched(z.landmarks, form.metric)
+    assert stretch is not None
+    points = z.points @ stretch
+    unit = typical_distance(lax.stop_gradient(points))
+    along = z.points @ form.axes
+    u, v = _bumps(z.points @ form.pair, *SURFACE).swapaxes(0, 1)
+    widths = unit * np.array(WIDTHS, points.dtype)
+    wide, narrow = lax.map(lambda width: gaussian_features(points, anchors, width), widths)
+    return [
+        *_broad_blocks(z),
+        *given,
+        wide[:, : WIDE_LANDMARKS + sum(z.labels)],
+        narrow,
+        _bumps(along[:, -1], *MEDIUM),
+        _bumps(along, *SHARP),
+        (u[:, :, None] * v[:, None]).reshape(len(u), -1),
+        (z.points @ form.steps[:, :-1].T > form.steps[:, -1]).astype(points.dtype),
+    ]
+
+
+def _screened(z: Covariates, form: Form, target: Array) -> Form:
+    """Aim the sharp curves and the surface at the columns whose waves follow the target best."""
+    d, columns = z.raw.shape[1], jnp.eye(len(form.metric), dtype=target.dtype)
+    if not d:
+        return form
+    frequencies = np.arange(1, FREQUENCIES + 1, dtype=target.dtype)
+    waves = unit_columns(jnp.cos(np.pi * frequencies * ndtr(z.points[:, :d, None])))[0]
+    waves = waves * frequencies**-0.25
+    # A column that acts only in an interaction shows in the target's size.
+    both = unit_columns(jnp.stack([target, jnp.abs(target)], axis=1))[0]
+    of_mean, of_size = jnp.square(jnp.tensordot(both, waves, (0, 0))).sum(axis=2)
+    sharp = lax.top_k(of_mean, form.axes.shape[1] - 1)[1]
+    form = form._replace(axes=form.axes.at[:, :-1].set(columns[:, sharp]))
+    if d == 1:
+        return form
+    paired = lax.top_k(of_mean + of_size, min(d, PAIRED_COLUMNS))[1]
+    waves = waves[:, paired]
+    gains = jnp.square(jnp.tensordot(waves * both[:, :1, None], waves, (0, 0))).sum(axis=(1, 3))
+    pair = jnp.stack(jnp.divmod(jnp.triu(gains, 1).argmax(), len(paired)))
+    return form._replace(pair=columns[:, paired[pair]])
+
+
+def _found_steps(z: Covariates, axes: Array, fit: BlockRidge) -> Array:
+    """Return the best step along each axis, or zeros where it could be chance."""
+    along, n = z.points @ axes, len(z.points)
+    order = jnp.argsort(along, axis=0)
+    ordered = jnp.take_along_axis(along, order, axis=0)
+    # A smooth fit leaves residuals of opposite signs on the two sides of a step.
+    sums = jnp.square(jnp.cumsum(fit.residuals[order], axis=0)).sum(axis=2)
+    best = jnp.where(jnp.diff(ordered, axis=0) > 0, sums[:-1], 0).argmax(axis=0)
+    thresholds = jnp.take_along_axis(ordered[:-1] + ordered[1:], best[None], axis=0)[0] / 2
+
+    steps = (along > thresholds).astype(along.dtype)
+    steps -= steps.mean(axis=0)
+    fitted = jnp.square(steps.T @ fit.features @ fit.whitener).sum(axis=1)
+    new = jnp.maximum(jnp.square(steps).sum(axis=0) - fitted, 0.1)
+    gains = jnp.square(steps.T @ fit.residuals).sum(axis=1) / new
+    is_real = gains > STEP_EVIDENCE * jnp.square(fit.residuals).sum() / n
+    return jnp.vstack([axes, thresholds]).T * is_real[:, None]
 
 
 def _tied(metric: Array, labels: tuple[int, ...]) -> Array:
@@ -95,69 +206,59 @@ def _tied(metric: Array, labels: tuple[int, ...]) -> Array:
     return jax.scipy.linalg.block_diag(metric[: edges[0], : edges[0]], *blocks)
 
 
-def _fit(z: Array, y: Array, rows: Array, metric: Array, width: Array, additive: Array) -> _Fit:
-    """Fit ridge with `rows` as landmarks, and each target's best penalty by leave-one-out."""
-    points, stretch = stretched(z, metric)
-    kernel = _Candidate(width * typical_distance(points), additive)
-    gram = smooth_nystrom(variable_of(kernel, points).sample, rows)
-    targets = gram.centering(y)
-    least = jnp.maximum(4 * gram.least_shift(), 1e-6)
-    shifts = jnp.geomspace(least, float(len(z)), PENALTIES, dtype=z.dtype)
-    residuals, free, _ = gram.sweep_shifts(targets, shifts)
-    errors = jnp.square(residuals / free[:, :, None]).sum(axis=1)
-    best = errors.argmin(axis=0)
-    chosen = residuals[best, :, jnp.arange(len(best))].T
-
-    # At the ridge solution the weights are the features' products with the residuals.
-    anchors, coefficients, _ = gram.combine(inner(gram.root, chosen) / shifts[best])
-    assert anchors is not None
-    assert stretch is not None
-    weighted = (
-        coefficients[:, :, None] * jnp.pad(anchors, [(0, 0), (0, 1)], constant_values=1)[:, None]
-    )
-    sums = jnp.tensordot(kernel.block(points, anchors), weighted, 1)
-    gradients = (sums[..., :-1] - sums[..., -1:] * points[:, None]).reshape(
-        -1, z.shape[1]
-    ) @ stretch.T
-    return _Fit(
-        errors.min(axis=0).sum(),
-        LeftOut(chosen / free[best].T, 1 - free[best].T),
-        gradients.T @ gradients,
-        metric,
-        width,
-        additive,
-    )
+def _leading(columns: Array) -> Array:
+    """Return the unit combination of the columns that has the largest sum of squares."""
+    return eigh(columns.T @ columns)[1][:, -1]
 
 
-def regress(z: Array, y: Array, labels: tuple[int, ...]) -> LeftOut:
-    """Regress y's columns on z. The rows must be in random order.
+def _refined(z: Covariates, form: Form, fit: BlockRidge, gradients: Array, turn: Array) -> Form:
+    """Return the form that a fit with these gradients suggests."""
+    metric, d = _tied(gradients.T @ gradients, z.labels), z.raw.shape[1]
+    metric = jnp.where(jnp.trace(metric) > 0, metric, form.metric)
+    found = _found_steps(z, form.axes, fit)
+    steps = lax.dynamic_update_slice_in_dim(form.steps, found, turn * len(found), 0)
+    axis = jnp.zeros_like(metric[0]).at[:d].set(_leading(gradients[:, :d]) if d else 0)
+    axes = form.axes.at[:, -1].set(safe_divide(axis, (z.points @ axis).std()))
+    return Form(metric, axes, form.pair, steps, jnp.minimum(fit.penalties, REVIVED))
 
-    The last columns of z are indicators, in one block of each of the sizes in `labels`.
+
+def regress(
+    z: Covariates, y: Array, given: list[Array], metric: Array, rounds: Array
+) -> tuple[LeftOut, Array]:
+    """Regress y's centred columns on z and on the `given` blocks of features.
+
+    The form starts from `metric`, and is refined up to `ROUNDS` times. Return the last metric too.
     """
-    n, d = z.shape
-    count = min(LANDMARKS + sum(labels), n)
-    cost = Cost(4 * z.dtype.itemsize * (n + d) * (count + d), 32 * (n + 4 * d) * (count + d) ** 2)
-    cost.require(n, "Merge the rare labels of `z`, or drop some of its columns.")
-    widths = WIDTHS if d > 1 else WIDTHS_FOR_ONE_COLUMN
-    rounds = 1 + METRICS * (d > 1)
-    # Each row is a width, whether it starts a new metric, and whether the kernel is additive.
-    plan = [(w, r > 0 and i == 0, False) for r in range(rounds) for i, w in enumerate(widths)]
-    plan += [(1.0, False, True)] * (d > 1)
-    part, eye = slice(COMPARED_ROWS), jnp.eye(d, dtype=z.dtype)
-    rows = _covering_rows(z[part], count)
+    head, some, known = z.head(), y[:LEARNED_ROWS], [block[:LEARNED_ROWS] for block in given]
+    count, width = min(SHARP_COLUMNS, z.raw.shape[1]) + 1, len(metric)
+    shapes = (width, count), (width, 2), (ROUNDS * count, width + 1)
+    axes, pair, steps = (jnp.zeros(shape, y.dtype) for shape in shapes)
+    form = Form(metric, axes, pair, steps, None)
+    layout = jax.eval_shape(_blocks, head, form, known)
+    sizes = [block.size // len(some) for block in layout]
+    broad = sum(sizes[: len(_broad_blocks(head)) + len(given)])
+    unfitted = BlockRidge.unfitted(layout, some)
 
-    def attempt(state: tuple[_Fit, Array], step: list[Array]) -> tuple[tuple[_Fit, Array], None]:
-        (best, metric), (width, renew, additive) = state, step
-        metric = jnp.where(renew & (jnp.trace(best.outer) > 0), _tied(best.outer, labels), metric)
-        fit = _fit(z[part], y[part], rows, jnp.where(additive, eye, metric), width, additive)
-        better = fit.error < best.error
-        return (jax.tree.map(lambda a, b: jnp.where(better, a, b), fit, best), metric), None
+    def learn(turn: Array, state: tuple[Form, BlockRidge]) -> tuple[Form, BlockRidge]:
+        form, fit = state
+        rest = some - fit.features[:, :broad] @ fit.weights[:broad]
+        combination = _leading(rest)
+        form = _screened(head, form, rest @ combination)
+        blocks, pull = jax.vjp(lambda p: _blocks(head.replace(points=p), form, known), head.points)
+        fit = BlockRidge.of(blocks, some, UPDATES + (turn == rounds), form.penalties)
 
-    widths_, renewals, additives = zip(*plan, strict=True)
-    steps = [jnp.array(widths_, z.dtype), jnp.array(renewals), jnp.array(additives)]
-    one = jnp.ones((), z.dtype)
-    nothing = _Fit(jnp.inf * one, LeftOut(y[part], y[part]), eye, eye, one, jnp.asarray(False))
-    (best, _), _ = lax.scan(attempt, (nothing, eye), steps)
-    if n <= COMPARED_ROWS:
-        return best.left_out
-    return _fit(z, y, _covering_rows(z, count), best.metric, best.width, best.additive).left_out
+        def refined() -> Form:
+            weights = jnp.split(fit.weights @ combination, np.cumsum(sizes)[:-1])
+            pairs = zip(weights, blocks, strict=True)
+            (slopes,) = pull([jnp.broadcast_to(w.reshape(b.shape[1:]), b.shape) for w, b in pairs])
+            return _refined(head, form, fit, slopes, turn)
+
+        return lax.cond(turn < rounds, refined, lambda: form), fit
+
+    # With few rows the last fit is one more turn of the loop, which spares compiling it.
+    is_all = len(y) <= LEARNED_ROWS
+    state = form._replace(penalties=unfitted.penalties), unfitted
+    form, fit = lax.fori_loop(0, rounds + is_all, learn, state)
+    if not is_all:
+        fit = BlockRidge.of(_blocks(z, form, given), y, UPDATES + 1, form.penalties)
+    return fit.left_out(), form.metric

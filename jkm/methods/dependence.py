@@ -62,9 +62,9 @@ def hsic(
     if normalized:
         sample = variables[0].sample
         regs = as_regs(reg, 2, sample.dtype, default_reg(sample.n))
-        grams = plan_each(variables, regs, Work(inverse=True), **options)
+        grams = plan_each(variables, regs, Work(inverse=True, blind=True), **options)
         return deliver_scalar(*_normalized_hsic(grams, regs), return_status)
-    grams = plan_each(variables, None, Work(products=1), **options)
+    grams = plan_each(variables, None, Work(products=1, blind=True), **options)
     return deliver_scalar(*_hsic(*grams, unbiased=unbiased), return_status)
 
 

@@ -1,14 +1,13 @@
 """Tests of independence and of equal distributions."""
 
 import functools
-from typing import Any
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jkm.base.arguments import Numeric, per_variable
+from jkm.base.arguments import Key, Numeric, as_count, as_key, per_variable
 from jkm.base.precision import compiled
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import first
@@ -26,18 +25,26 @@ from jkm.kernels.samples import (
     variable_of,
 )
 from jkm.methods.testing import TestResult, cell_by_cell, read_resampling
-from jkm.nulls.distributions import MatchedNull, NullDistribution
-from jkm.nulls.permutation import MOST_WEIGHTS, invariants, permutation_null
-from jkm.nulls.resampling import log_resampled, shuffle
-from jkm.nulls.tails import sum_of
-from jkm.nulls.ties import log_table_probability
+from jkm.nulls.permutation import permutation_test
 from jkm.operators.base import Gram
 from jkm.operators.costs import Work
 from jkm.operators.planner import on_cheapest_form
-from jkm.operators.traces import trace_product
 
 # Passes over a full-rank matrix that the null's moments take.
-MOMENT_PASSES = 8
+MOMENT_PASSES = 9
+
+
+class Limit(NamedTuple):
+    """The `rank` and the `max_rank` of one variable."""
+
+    rank: int | None = None
+    max_rank: int | None = None
+
+    @classmethod
+    def of(cls, *given: int | None) -> "Limit":
+        """Check both."""
+        each = zip(cls._fields, given, strict=True)
+        return cls(*(None if value is None else as_count(name, value) for name, value in each))
 
 
 @on_any_mesh
@@ -51,7 +58,7 @@ def hsic_test(
     tol: Numeric = None,
     rank: int | tuple[int | None, ...] | None = None,
     max_rank: int | tuple[int | None, ...] | None = None,
-    key: Array | None = None,
+    key: Key = None,
 ) -> TestResult:
     """Test whether the variables are independent. The statistic is `hsic(x, y)`.
 
@@ -74,17 +81,14 @@ def hsic_test(
     >>> bool(jkm.hsic_test(x, x**2).pvalue < 1e-6)
     True
     """
-    variables = read_variables(name_views((x, y, *views)), kernel, least_rows=3)
+    variables = read_variables(name_views((x, y, *views)), kernel, least_rows=3, centered=True)
     samples = [variable.sample for variable in variables]
     count, codes = read_resampling(permutations, groups, samples[0].n)
     pairs = [(functools.reduce(_joined, samples[:i]), samples[i]) for i in range(1, len(samples))]
-    ranks, rooms = (
-        per_variable(n, v, len(samples)) for n, v in (("rank", rank), ("max_rank", max_rank))
-    )
+    each = (per_variable(n, v, len(samples)) for n, v in (("rank", rank), ("max_rank", max_rank)))
+    own = list(map(Limit.of, *each))
     # A joined variable takes the setting of its last part.
-    limits = [
-        {"rank": ranks[j], "max_rank": rooms[j]} for i in range(len(pairs)) for j in (i, i + 1)
-    ]
+    limits = tuple(own[j] for i in range(len(pairs)) for j in (i, i + 1))
     result = paired_test([s for pair in pairs for s in pair], limits, count, codes, tol, key)
     return result.replace(kernel=tuple(sample.kernel for sample in samples)).delivered()
 
@@ -100,7 +104,7 @@ def mmd_test(
     tol: Numeric = None,
     rank: int | None = None,
     max_rank: int | None = None,
-    key: Array | None = None,
+    key: Key = None,
 ) -> TestResult:
     """Test whether two samples have one distribution. The statistic is `mmd(x, y)`.
 
@@ -111,16 +115,15 @@ def mmd_test(
     >>> bool(jkm.mmd_test(x, 3 * y[:60]).pvalue < 1e-3)
     True
     """
-    (sample, _), size = read_two_samples(x, y, kernel, least_rows=2)
+    (sample, _), size = read_two_samples(x, y, kernel, least_rows=2, centered=True)
     if isinstance(groups, tuple) and len(groups) == 2:
         traced = any(isinstance(part, Array) for part in groups)
         groups = jnp.concatenate(groups) if traced else np.concatenate(groups)
     count, codes = read_resampling(permutations, groups, sample.n)
     sides = np.where(np.arange(sample.n) < size, sample.n / size, -sample.n / (sample.n - size))
     contrast = variable_of(Linear(), jnp.asarray(sides[:, None], sample.dtype)).sample
-    result = paired_test(
-        [sample, contrast], [{"rank": rank, "max_rank": max_rank}, {}], count, codes, tol, key
-    )
+    limits = Limit.of(rank, max_rank), Limit()
+    result = paired_test([sample, contrast], limits, count, codes, tol, key)
     return result.replace(kernel=sample.kernel).delivered()
 
 
@@ -135,58 +138,37 @@ def _joined(a: Sample, b: Sample) -> Sample:
 
 def paired_test(
     samples: list[Sample],
-    limits: list[dict[str, Any]],
+    limits: tuple[Limit, ...],
     count: int | None,
     groups: Array | None,
     tol: Numeric,
-    key: Array | None,
+    key: Key,
 ) -> TestResult:
     """Test the sum of `Tr(AB)/n²` over consecutive pairs of samples."""
+    return cell_by_cell(_planned, samples, groups, tol, as_key(key), limits=limits, count=count)
 
-    def run(inputs: Any) -> TestResult:
-        samples, groups, tol, key = inputs
-        variables = [Variable(sample, Schema(sample.points.shape[1])) for sample in samples]
-        options = [limit | {"tol": tol, "key": key} for limit in limits]
-        work = Work(products=MOMENT_PASSES if count is None else count + 2)
-        return on_cheapest_form(
-            lambda g: _pvalue(g, groups, key, count=count), variables, work, options
-        )
 
-    return cell_by_cell(run, (samples, groups, tol, key))
+def _planned(
+    samples: list[Sample],
+    groups: Array | None,
+    tol: Numeric,
+    key: Array | None,
+    *,
+    limits: tuple[Limit, ...],
+    count: int | None,
+) -> TestResult:
+    variables = [Variable(sample, Schema(sample.points.shape[1])) for sample in samples]
+    options = [limit._asdict() | {"tol": tol, "key": key} for limit in limits]
+    work = Work(products=MOMENT_PASSES if count is None else count + 3, blind=True)
+    test = functools.partial(_pvalue, groups=groups, key=key, count=count)
+    return on_cheapest_form(test, variables, work, options)
 
 
 @compiled
 def _pvalue(
     grams: list[Gram], groups: Array | None, key: Array | None, *, count: int | None
 ) -> TestResult:
-    n, pairs = grams[0].n, list(zip(grams[::2], grams[1::2], strict=True))
-    products = [trace_product(a, b) for a, b in pairs]
-    total, status = jnp.stack(products).sum(), first(*(gram.status for gram in grams))
-    statistic = total / float(n) ** 2
-    null: NullDistribution
-    if count is None:
-        summaries = [(invariants(a), invariants(b)) for a, b in pairs]
-        nulls = [permutation_null(p, *s, n) for p, s in zip(products, summaries, strict=True)]
-        units = jnp.stack([a.norm * b.norm for a, b in summaries])
-        unit = jnp.where(units.max() > 0, units.max(), 1)
-        summed = sum_of([each.times(u) for each, u in zip(nulls, units / unit, strict=True)])
-        ties = (
-            log_table_probability(a.sample.points, b.sample.points, unit.dtype) for a, b in pairs
-        )
-        null = MatchedNull.of(summed, sum(ties))
-        log_pvalue = null.log_tail(0)
-        # The forms of a Gram matrix differ in how many eigenvalues they give.
-        null = null.padded(len(pairs) * MOST_WEIGHTS).placed(statistic, unit / float(n) ** 2)
-    else:
-
-        def resample(key: Array) -> Array:
-            orders = (shuffle(jax.random.fold_in(key, i), n, groups) for i in range(len(pairs)))
-            each = zip(pairs, orders, strict=True)
-            return jnp.stack([trace_product(a, b, order=order) for (a, b), order in each]).sum()
-
-        # A constant variable leaves only rounding, which is relative to the uncentred matrices.
-        noise = sum(a.rounding() * b.norm() for a, b in pairs)
-        entries = n * max(n if gram.root is None else gram.root.shape[1] for gram in grams)
-        log_pvalue, null = log_resampled(total, resample, count, key, total + noise, entries)
-        null = null.placed(statistic, float(n) ** -2)
-    return TestResult.of(status, statistic, log_pvalue, (), null)
+    points, squared = [gram.sample.points for gram in grams], float(grams[0].n) ** 2
+    total, log_pvalue, null, unit = permutation_test(grams, points, groups, key, count)
+    status, statistic = first(*(gram.status for gram in grams)), total / squared
+    return TestResult.of(status, statistic, log_pvalue, (), null.placed(statistic, unit / squared))

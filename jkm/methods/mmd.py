@@ -47,7 +47,7 @@ def mmd(
             "`x` has too few rows to set a bandwidth. Pass more, or a `kernel` with one."
         )
     options = {"tol": tol, "rank": rank, "landmarks": landmarks, "max_rank": max_rank, "key": key}
-    gram = plan(variable, None, Work(products=1), **options)
+    gram = plan(variable, None, Work(products=1, blind=True), **options)
     return deliver_scalar(*_mmd(gram, size=size, unbiased=unbiased), return_status)
 
 

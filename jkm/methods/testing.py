@@ -1,6 +1,6 @@
 """What the hypothesis tests share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import jax
@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 
 from jkm.base.arguments import as_count
-from jkm.base.precision import precise
+from jkm.base.precision import compiled, precise
+from jkm.base.resources import memory_budget, operation_budget
 from jkm.base.status import JKMError
 from jkm.base.tables import Data, read_table
 from jkm.base.tracing import is_traced, undifferentiable
@@ -68,10 +69,20 @@ def read_resampling(
     return count or GROUP_PERMUTATIONS, codes
 
 
-def cell_by_cell(function: Callable[[Any], T], inputs: Any) -> T:
-    """Run a test. Under `vmap` it takes the memory of one cell, and it has no derivative."""
+def cell_by_cell(test: Callable[..., T], *inputs: Any, **settings: Hashable) -> T:
+    """Run a test. Under `vmap` it takes the memory of one cell, and it has no derivative.
+
+    Its program is kept for the next call with the same `settings` and shapes.
+    """
     if not is_traced(inputs):
-        return function(inputs)
-    leaves, structure = jax.tree.flatten(undifferentiable(inputs, "a test"))
-    run = precise(lambda *leaves: function(jax.tree.unflatten(structure, leaves)))
-    return jax.jit(jax.custom_batching.sequential_vmap(run))(*leaves)
+        return test(*inputs, **settings)
+    budget = memory_budget(), operation_budget()  # The plan depends on it.
+    inputs = undifferentiable(inputs, "a test")
+    return _in_turn(inputs, test=test, settings=tuple(settings.items()), budget=budget)
+
+
+@compiled
+def _in_turn(inputs: Any, *, test: Callable[..., T], settings: Any, budget: Hashable) -> T:
+    leaves, structure = jax.tree.flatten(inputs)
+    run = precise(lambda *leaves: test(*jax.tree.unflatten(structure, leaves), **dict(settings)))
+    return jax.custom_batching.sequential_vmap(run)(*leaves)

@@ -1,19 +1,25 @@
 """The description of its null that a test's result carries, in the units of its statistic."""
 
 import math
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import jax.numpy as jnp
 from jax import Array
 
 from jkm.base.arguments import Numeric
+from jkm.base.float64 import in_own_precision
 from jkm.base.precision import compiled
 from jkm.base.records import Record
 from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.nulls.tails import Null, log_tail
 
 
-class MatchedNull(Record):
+class _Null(Record):
+    def _keeps_precision(self) -> bool:
+        return True
+
+
+class MatchedNull(_Null):
     """A weighted sum of chi-squares, matched to three moments of a statistic's null.
 
     Attributes:
@@ -24,6 +30,8 @@ class MatchedNull(Record):
         counts: How often each weight is repeated.
         observed: The statistic of the data.
         log_floor: The log probability that the null equals `observed`, as far as it is known.
+        score: How many deviations `observed` lies above the mean. At a narrow bandwidth the two
+            can be equal to rounding.
     """
 
     mean: Array
@@ -33,6 +41,7 @@ class MatchedNull(Record):
     counts: Array
     observed: Array
     log_floor: Array
+    score: Any = None
 
     @classmethod
     def of(cls, null: Null, log_floor: Array | float = -math.inf) -> Self:
@@ -42,7 +51,8 @@ class MatchedNull(Record):
         # A result holds only finite numbers.
         zero, least = jnp.zeros_like(deviation), jnp.finfo(deviation.dtype).min
         floor = jnp.maximum(zero + log_floor, least)
-        return cls(-null.excess, deviation, skewness, null.weights, null.counts, zero, floor)
+        shape, score = (null.weights, null.counts), safe_divide(null.excess, deviation)
+        return cls(-null.excess, deviation, skewness, *shape, zero, floor, score)
 
     def placed(self, observed: Array | float, unit: Array | float) -> Self:
         """Scale a null whose observed statistic is at zero by `unit`, and move that there."""
@@ -56,12 +66,13 @@ class MatchedNull(Record):
             weights=jnp.pad(self.weights, spare), counts=jnp.pad(self.counts, spare)
         )
 
+    @in_own_precision
     def log_tail(self, values: Numeric) -> Array:
         """Return `log P(statistic ≥ value)`. The values broadcast against a batch of nulls."""
         return _log_matched(self, jnp.asarray(values, self.mean.dtype))
 
 
-class ResampledNull(Record):
+class ResampledNull(_Null):
     """The null of a test with `permutations=`.
 
     Attributes:
@@ -78,6 +89,7 @@ class ResampledNull(Record):
         """Return this null, whose shape the number of resamples has fixed already."""
         return self
 
+    @in_own_precision
     def log_tail(self, values: Numeric) -> Array:
         """Return `log((1 + #{statistics ≥ value}) / (B + 1))`, broadcast against a batch."""
         return _log_resampled(self.statistics, jnp.asarray(values, self.statistics.dtype))
@@ -88,7 +100,8 @@ NullDistribution: TypeAlias = MatchedNull | ResampledNull
 
 @compiled
 def _log_matched(null: MatchedNull, values: Array) -> Array:
-    z = safe_divide(values - null.mean, null.deviation)
+    known, score = (null.mean, 0) if null.score is None else (null.observed, null.score)
+    z = score + safe_divide(values - known, null.deviation)
     tail = jnp.vectorize(lambda *parts: log_tail(Null(*parts)), signature="(),(),(),(k),(k)->()")
     logs = tail(z, jnp.sign(null.deviation), null.skewness, null.weights, null.counts)
     return jnp.where(values <= null.observed, jnp.maximum(logs, null.log_floor), logs)

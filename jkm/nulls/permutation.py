@@ -1,113 +1,89 @@
-"""The exact first three moments of `Tr(AB)` when the rows of B are permuted at random.
+"""The test of a sum of `Tr(AB)` over pairs of Gram matrices against permutations of their rows."""
 
-Take A and B with zero row sums and zero trace. A moment is a sum over the ways in which its indices
-can coincide, and for such matrices only a few sums of entries survive: the `Invariants`.
-"""
-
-import functools
 import math
-from collections.abc import Iterator
-from fractions import Fraction
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jkm.base.precision import RESOLUTION
-from jkm.base.tracing import safe_divide, safe_sqrt
-from jkm.nulls.tails import Null
+from jkm.base.precision import epsilon
+from jkm.base.tracing import safe_divide
+from jkm.nulls.distributions import MatchedNull, NullDistribution
+from jkm.nulls.moments import half_jump, invariants, permutation_null
+from jkm.nulls.resampling import log_resampled, shuffle
+from jkm.nulls.tails import sum_of
+from jkm.nulls.ties import log_table_probability
+from jkm.nulls.traceless import LEADING, Traceless
 from jkm.operators.base import Gram
-from jkm.operators.traces import LEADING, power_sums
 
 # The most weights that a null has: one for each pair of leading eigenvalues, and one for the rest.
 MOST_WEIGHTS = LEADING**2 + 1
+# A table that has this share of the p-value makes up its lump of the null by itself.
+LOG_LUMP = math.log(0.25)
 
 
-class Invariants(NamedTuple):
-    """Sums of entries of the traceless matrix, scaled to unit Frobenius `norm`.
+class Outcome(NamedTuple):
+    """The sum of the traces, its log p-value, and its null less the sum, in multiples of `unit`."""
 
-    With d the diagonal, `second` is `Σaᵢⱼ²` and `Σdᵢ²`, and `third` is `Tr A³`, `Σaᵢⱼ³`, `dᵀAd`,
-    `Σdᵢaᵢⱼ²` and `Σdᵢ³`.
+    total: Array
+    log_pvalue: Array
+    null: NullDistribution
+    unit: Array
+
+
+def permutation_test(
+    grams: Sequence[Gram],
+    points: Sequence[Array],
+    groups: Array | None,
+    key: Array | None,
+    count: int | None,
+) -> Outcome:
+    """Test consecutive pairs of operators, by three moments or by `count` permutations.
+
+    `points` are the data behind each operator, whose ties bound the p-value from below.
     """
+    n, parts = grams[0].n, list(map(Traceless.of, grams))
+    pairs = list(zip(parts[::2], parts[1::2], strict=True))
+    products = jnp.stack([a.product(b) for a, b in pairs])
+    # At a narrow bandwidth the products of the units can underflow, where their ratios do not.
+    logs = jnp.stack([jnp.log(a.unit) + jnp.log(b.unit) for a, b in pairs])
+    shares, unit = jnp.where(logs > -jnp.inf, jnp.exp(logs - logs.max()), 0), jnp.exp(logs.max())
+    mean = sum(a.trace / (n - 1) * b.trace for a, b in pairs)
+    # The barrier gives the statistic and its null one value, where each would round its own.
+    total = lax.optimization_barrier(jnp.maximum(mean + unit * (shares @ products), 0))
 
-    trace: Array
-    norm: Array
-    second: Array
-    third: Array
-    eigenvalues: Array
+    if count is None:
+        summaries = [(invariants(a), invariants(b)) for a, b in pairs]
+        nulls = [permutation_null(p, *s, n) for p, s in zip(products, summaries, strict=True)]
+        sizes = shares * jnp.stack([a.norm * b.norm for a, b in summaries])
+        size = jnp.where(sizes.max() > 0, sizes.max(), 1)
+        summed = sum_of([each.times(u) for each, u in zip(nulls, sizes / size, strict=True)])
+        jumps = [half_jump(*s, each.variance, n) for s, each in zip(summaries, nulls, strict=True)]
+        tables = zip(points[::2], points[1::2], strict=True)
+        null = MatchedNull.of(summed, sum(log_table_probability(*t, size.dtype) for t in tables))
+        log_pvalue, null = _for_continuity(null, (jnp.stack(jumps) * sizes / size).max())
+        # The forms of a Gram matrix differ in how many eigenvalues they give.
+        return Outcome(total, log_pvalue, null.padded(len(pairs) * MOST_WEIGHTS), size * unit)
 
+    def resample(key: Array) -> Array:
+        orders = (shuffle(jax.random.fold_in(key, i), n, groups) for i in range(len(pairs)))
+        each = zip(pairs, orders, strict=True)
+        return shares @ jnp.stack([a.product(b, order) for (a, b), order in each])
 
-# Each invariant is a graph with an edge for each factor, known by its vertices and its loops.
-_GRAPHS = {2: [(2, 0), (1, 2)], 3: [(3, 0), (2, 0), (2, 2), (2, 1), (1, 3)]}
-
-
-def _partitions(size: int) -> Iterator[tuple[int, ...]]:
-    """Yield each set partition as the block number of every element."""
-    if size == 0:
-        yield ()
-        return
-    for head in _partitions(size - 1):
-        yield from ((*head, block) for block in range(max(head, default=-1) + 2))
-
-
-@functools.cache
-def _distinct_sums(order: int) -> list[tuple[int, np.ndarray]]:
-    """Write each sum over distinct indices in the invariants, by Möbius inversion."""
-    sums = []
-    for pattern in _partitions(2 * order):
-        coefficients = np.zeros(len(_GRAPHS[order]), object)
-        for merge in _partitions(max(pattern) + 1):
-            ends = [merge[block] for block in pattern]
-            loops = [a for a, b in zip(ends[::2], ends[1::2], strict=True) if a == b]
-            # A vertex with one edge is a row sum, and one with only a loop is the trace.
-            if all(ends.count(v) > 1 and (ends.count(v), loops.count(v)) != (2, 1) for v in ends):
-                sizes = [merge.count(v) for v in set(merge)]
-                mobius = math.prod((-1) ** (s - 1) * math.factorial(s - 1) for s in sizes)
-                coefficients[_GRAPHS[order].index((len(sizes), len(loops)))] += mobius
-        sums.append((max(pattern) + 1, coefficients))
-    return sums
+    # A constant variable leaves only rounding, which is relative to the uncentred matrices.
+    eps = epsilon(unit.dtype)
+    noise = [n * jnp.abs(a.level * b.level) + a.rounding * b.rounding / eps for a, b in pairs]
+    scale = shares @ (jnp.abs(products) + jnp.stack(noise))
+    entries = n * max(n if p.gram.root is None else p.gram.root.shape[1] for p in parts)
+    resampled = log_resampled(shares @ products, resample, count, key, scale, entries)
+    return Outcome(total, *resampled, unit)
 
 
-@functools.lru_cache
-def _moment_matrix(order: int, n: int) -> np.ndarray:
-    """Return M, for which the moment is `invariants(A) @ M @ invariants(B)`."""
-    terms = (
-        np.outer(c, c) * Fraction(1, math.perm(n, k)) for k, c in _distinct_sums(order) if k <= n
-    )
-    return np.array(sum(terms), float)
-
-
-def invariants(gram: Gram) -> Invariants:
-    """Summarise a centred operator. One that no permutation changes has a `norm` of zero."""
-    sums = power_sums(gram)
-    d, squares = sums.diagonal, sums.row_squares
-    third = [sums.cube_trace, sums.cube_sum, d @ sums.diagonal_image, d @ squares, (d**3).sum()]
-    norm = safe_sqrt(squares.sum())
-    varies = norm * sums.trace > RESOLUTION * gram.rounding()
-    return Invariants(
-        sums.trace,
-        jnp.where(varies, norm * sums.trace, 0),
-        safe_divide(jnp.stack([squares.sum(), d @ d]), norm**2),
-        safe_divide(jnp.stack(third), norm**3),
-        safe_divide(jnp.maximum(sums.eigenvalues, 0), norm),
-    )
-
-
-def permutation_null(product: Array, a: Invariants, b: Invariants, n: int) -> Null:
-    """Return the null of `product = Tr(AB)`, in units of the product of the two norms."""
-    dtype = product.dtype
-    unit = (a.norm / n) * (b.norm / n)
-    variance = a.second @ jnp.asarray(_moment_matrix(2, n), dtype) @ b.second
-    third = a.third @ jnp.asarray(_moment_matrix(3, n), dtype) @ b.third
-    excess = safe_divide((product - a.trace * b.trace / (n - 1)) / float(n) ** 2, unit)
-
-    # The limit has a weight for each pair of eigenvalues. The unseen ones share one small weight.
-    weights = jnp.outer(a.eigenvalues, b.eigenvalues)
-    small = jnp.maximum(
-        jnp.maximum(weights[0, -1], weights[-1, 0]) / 2, 1e-3 * weights[0, 0] + 1e-6
-    )
-    unseen = jnp.maximum(1 - jnp.square(weights).sum(), 0) / small**2
-    counts = jnp.append(jnp.ones(weights.size, dtype), unseen)
-    varies = unit > 0
-    return Null(excess, variance * varies, third * varies, jnp.append(weights, small), counts)
+def _for_continuity(null: MatchedNull, correction: Array) -> tuple[Array, MatchedNull]:
+    """Return the log p-value and its null, corrected unless the ties have given the lump's size."""
+    plain, corrected = null.log_tail(jnp.stack([0 * correction, -correction]))
+    is_needed = null.log_floor < corrected + LOG_LUMP
+    score = null.score - safe_divide(correction * is_needed, null.deviation)
+    return jnp.where(is_needed, corrected, plain), null.replace(score=score)

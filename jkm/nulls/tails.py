@@ -14,6 +14,8 @@ from jkm.base.tracing import safe_divide, safe_sqrt
 LEAST_SKEWNESS = 0.02
 # That of one chi-square. More comes from rare large values, and says nothing of the bulk.
 MOST_SKEWNESS = 8**0.5
+# With fewer degrees of freedom, the skewness comes from a few large entries, not from the weights.
+LEAST_FREEDOM = 0.5
 BISECTIONS = 40
 
 
@@ -46,21 +48,30 @@ def log_tail(null: Null) -> Array:
 
     The degrees of freedom of the chi-squares are chosen to match the skewness. They tend to 1 as n
     grows, which is the limiting distribution. Where the skewness is beyond any such limit, the tail
-    at the limit counts if it is larger. A statistic that cannot vary has probability 1.
+    at the limit counts if it is larger, and so does that of a single chi-square where the weights
+    do not explain the skewness. A statistic that cannot vary has probability 1.
     """
     deviation = safe_sqrt(null.variance)
     z = safe_divide(null.excess, deviation)
     skewness = safe_divide(safe_divide(null.third, null.variance), deviation)
     both = jnp.clip(skewness, LEAST_SKEWNESS, jnp.array([MOST_SKEWNESS, jnp.inf], z.dtype))
-    logs = jax.vmap(_saddlepoint, (None, None, 0))(null, z, both)
-    return jnp.where(deviation == 0, 0, logs.max())
-
-
-def _saddlepoint(null: Null, z: Array, skewness: Array) -> Array:
-    """Return the log tail at z of the null's chi-squares, standardised and with this skewness."""
     ratios = safe_divide(null.weights, null.weights.max())
-    second, third = ((null.counts * ratios**power).sum() for power in (2, 3))
-    freedom = null.counts * 8 * third**2 / (second**3 * skewness**2)
+    is_explained = _freedom(ratios, null.counts, both[1]) >= LEAST_FREEDOM
+    shapes = jnp.stack([ratios, jnp.where(is_explained, ratios, 1)])
+    of_shapes = jax.vmap(_saddlepoint, (0, None, None, None))
+    logs = jax.vmap(of_shapes, (None, None, None, 0))(shapes, null.counts, z, both)
+    return jnp.where(deviation == 0, 0, jnp.nanmax(logs))
+
+
+def _freedom(ratios: Array, counts: Array, skewness: Array) -> Array:
+    """Return the degrees of freedom of each chi-square that give their sum this skewness."""
+    second, third = ((counts * ratios**power).sum() for power in (2, 3))
+    return 8 * (third / second) ** 2 / (second * skewness**2)
+
+
+def _saddlepoint(ratios: Array, counts: Array, z: Array, skewness: Array) -> Array:
+    """Return the log tail at z of a sum of chi-squares, standardised and with this skewness."""
+    freedom = counts * _freedom(ratios, counts, skewness)
     top = lax.rsqrt(2 * (freedom * ratios**2).sum())  # The largest weight, at unit variance.
 
     def terms(s: Array) -> tuple[Array, Array]:

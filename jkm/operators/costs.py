@@ -21,11 +21,16 @@ VECTORS = 128
 
 
 class Work(NamedTuple):
-    """What a method will do with the operator: passes over it, solves, or a whole inverse."""
+    """What a method will do with the operator: passes over it, solves, or a whole inverse.
+
+    `blind` says that it compares the operator with another, so that a Nyström model must not pick
+    its landmarks by their positions. Two that did would look dependent.
+    """
 
     products: int = 0
     solves: int = 0
     inverse: bool = False
+    blind: bool = False
 
     def passes(self, iterations: float = TYPICAL_ITERATIONS) -> float:
         """Return the passes over the matrix, if each solve takes this many."""

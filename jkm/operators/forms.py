@@ -2,11 +2,13 @@
 
 from typing import Any, TypeVar
 
+import jax.numpy as jnp
 from jax import Array, lax
 
 from jkm.base.precision import compiled
 from jkm.base.sharding import replicated
 from jkm.base.status import Status, first, unless
+from jkm.kernels.bandwidth import ordering, standardize
 from jkm.kernels.samples import Sample
 from jkm.linalg.cholesky import PartialCholesky
 from jkm.operators.base import Centering, Gram
@@ -53,6 +55,24 @@ def _whole_matrix(sample: Sample, *, by_rows: bool) -> Array:
 def part(request: Request, rows: Any) -> Request:
     """Return the unweighted request for some of the rows."""
     return request._replace(sample=request.sample.take(rows), centering=Centering())
+
+
+@compiled
+def in_own_order(request: Request) -> tuple[Request, Array]:
+    """Return the request with its rows sorted by their own values, and that order."""
+    sample = lax.stop_gradient(request.sample)
+    # Indices into a precomputed matrix say nothing about the rows, but the kernel's values do.
+    likeness = sample.block(sample.points, sample.points[:1])
+    columns = jnp.hstack([sample.points.astype(sample.dtype), likeness])
+    order = jnp.argsort(ordering(standardize(columns)[0].at[:, -1].multiply(len(columns))))
+    return part(request, order), order
+
+
+@compiled
+def reordered(gram: Any, sample: Sample, order: Array) -> Gram:
+    """Return the low-rank form of a sample, given that of its rows in this order."""
+    places = jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=order.dtype))
+    return gram.replace(sample=sample, factor=gram.factor[places])
 
 
 @compiled

@@ -1,28 +1,15 @@
-"""Traces of products of operators, and the sums of powers that a null distribution needs."""
-
-from typing import NamedTuple
+"""Traces of products of operators."""
 
 import jax.numpy as jnp
 from jax import Array
 
 from jkm.base.sharding import replicated
-from jkm.base.tracing import safe_divide
 from jkm.kernels.samples import Sample
-from jkm.linalg.direct import eigh, orthonormalize
-from jkm.linalg.eigen import probes
-from jkm.linalg.tall import by_rows, held, inner
-from jkm.linalg.tiles import map_rows, rows_per_tile, sum_rows, tiled_product, total
+from jkm.linalg.tall import held, inner
+from jkm.linalg.tiles import map_rows, rows_per_tile, tiled_product, total
 from jkm.operators.base import Gram, Smoother
 from jkm.operators.dense import Dense
-from jkm.operators.lowrank import LowRank
 from jkm.operators.streamed import Streamed
-
-# Leading eigenvalues that shape a null's tail.
-LEADING = 16
-# Up to this many rows `Tr A³` is exact. Beyond, it is exact on a leading subspace of this
-# dimension, and estimated outside it from as many probes.
-CUBED_ROWS = 1024
-SUBSPACE = 32
 
 
 def trace_product(a: Gram | Smoother, b: Gram | Smoother, *, order: Array | None = None) -> Array:
@@ -69,75 +56,3 @@ def off_diagonal_product(a: Sample, b: Sample, n: int) -> Array:
         return ((left - left.mean(axis=0)) * (right - right.mean(axis=0))).sum(axis=0)
 
     return map_rows(strip, jnp.arange(n), rows_per_tile(a.n - n)).sum()
-
-
-class PowerSums(NamedTuple):
-    """Sums over `A = G/trace - cH`, where H is the centring and c makes the trace zero."""
-
-    trace: Array
-    diagonal: Array
-    diagonal_image: Array  # A @ diagonal
-    row_squares: Array
-    cube_sum: Array
-    cube_trace: Array
-    eigenvalues: Array  # The leading ones, descending.
-
-
-def power_sums(gram: Gram) -> PowerSums:
-    """Return the sums of an unweighted, centred operator."""
-    n, own = gram.n, gram.diagonal()
-    trace = own.sum()
-    inverse, level = safe_divide(1.0, trace), 1 / (n - 1)
-    diagonal = own * inverse - 1 / n
-
-    def product(b: Array) -> Array:
-        return gram @ b * inverse - level * gram.centering(b)
-
-    if isinstance(gram, LowRank):
-        covariance = gram.covariance() * inverse
-        values, axes = eigh(covariance)
-
-        def summarize(root: Array) -> tuple[Array, Array]:
-            return (root @ covariance * root).sum(axis=1), root @ axes[:, -LEADING // 2 :]
-
-        squares, leading = by_rows(summarize, gram.root)
-        squares = (squares - 2 * level * own) * inverse + level / n
-        cube_trace = ((values - level) ** 3).sum() - (n - 1 - len(values)) * level**3
-        # Off the diagonal the cubes count for O(1/n), so the leading components are enough.
-        constant = jnp.full((n, 1), (level / n) ** 0.5, own.dtype)
-        leading = jnp.hstack([leading * jnp.sqrt(inverse), constant])
-        third = sum_rows(
-            lambda _, t: jnp.einsum("na,nb,nc->abc", t, t, t),
-            (),
-            leading,
-            rows_per_tile(LEADING**2),
-        )
-        cubes = jnp.square(third).sum()
-        cubes += (diagonal**3).sum() - (jnp.square(leading).sum(axis=1) ** 3).sum()
-        values = values - level
-    else:
-        points, means = gram.sample.points, gram.row_means()
-
-        columns = replicated(points)
-
-        def strip(rows: tuple[Array, ...]) -> tuple[Array, Array]:
-            x, mean, i = rows
-            k = gram.sample.block(x, columns) - mean - (means - means.mean()).T
-            a = jnp.where(i[:, None] == jnp.arange(n), diagonal, k * inverse + level / n)
-            return (a**2).sum(axis=1), (a**3).sum(axis=1)
-
-        squares, cubes = map_rows(strip, (points, means, jnp.arange(n)), rows_per_tile(n))
-        start, extra = jnp.split(probes(n, 2 * min(SUBSPACE, n), own.dtype), 2, axis=1)
-        basis = orthonormalize(gram @ orthonormalize(gram @ start))
-        values, _ = eigh(basis.T @ product(basis))
-        if n <= CUBED_ROWS:
-            image = gram.dense() * inverse - level * gram.centering(jnp.eye(n, dtype=own.dtype))
-        else:
-            image = product(
-                jnp.hstack([basis, (extra - basis @ (basis.T @ extra)) / SUBSPACE**0.5])
-            )
-        cube_trace = (image * product(image)).sum()
-    image = product(diagonal[:, None])[:, 0]
-    return PowerSums(
-        trace, diagonal, image, squares, cubes.sum(), cube_trace, values[::-1][:LEADING]
-    )

@@ -10,8 +10,9 @@ from scipy import stats
 
 import jkm
 from jkm.kernels.samples import read_variables
-from jkm.nulls.permutation import invariants, permutation_null
+from jkm.nulls.moments import invariants, permutation_null
 from jkm.nulls.tails import Null, log_tail
+from jkm.nulls.traceless import Traceless
 from jkm.operators.planner import Work, plan
 from tests import reference as ref
 from tests.support import assert_close, draw
@@ -31,9 +32,15 @@ def assert_level(p):
 
 def null_of(x, y, **form):
     variables = read_variables({"x": x, "y": y}, jkm.Gaussian(2.0))
-    a, b = (jax.jit(invariants)(plan(v, None, Work(products=8), **form)) for v in variables)
+
+    @jax.jit
+    def null(*grams):
+        u, v = map(Traceless.of, grams)
+        a, b = invariants(u), invariants(v)
+        return permutation_null(u.product(v), a, b, len(x)), a.norm * b.norm * u.unit * v.unit
+
     kx, ky = (ref.center(ref.gaussian(v, v, 2.0)) for v in (x, y))
-    return permutation_null(jnp.asarray((kx * ky).sum()), a, b, len(x)), a.norm * b.norm, kx, ky
+    return *null(*(plan(v, None, Work(products=8), **form) for v in variables)), kx, ky
 
 
 def test_the_moments_are_those_of_all_permutations():
@@ -45,7 +52,7 @@ def test_the_moments_are_those_of_all_permutations():
 
 @pytest.mark.parametrize("form", ["streamed", "lowrank"], indirect=True)
 def test_each_form_gives_the_dense_moments(form):
-    x, y = draw()[0] / [1, 4], draw(seed=1)[1]
+    x, y = draw(500)[0] / [1, 4], draw(500, seed=1)[1]
     null = null_of(x, y, **form)[0]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("jkm.operators.planner.SMALL_ROWS", 10**6)

@@ -1,0 +1,104 @@
+"""How much of a regression's residuals is still a function of z.
+
+Two signs tell. The fit's own prior expects some misfit, and more if it needed many degrees of
+freedom. And rows that are neighbours in z share what the fit missed, so their residuals agree.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.special import ndtr
+
+from jkm.base.tracing import safe_divide, safe_sqrt
+from jkm.kernels.distances import of_squared_distances
+from jkm.linalg.evidence import LeftOut
+from jkm.linalg.tiles import split
+from jkm.methods.adaptive import Covariates
+
+# The weights of a row's nearest neighbours, which are sought within a cell of this many rows.
+CLOSENESS = np.array([12, 6, 4, 3]) / 25
+CELL_ROWS = 400
+# A column that the fit ignores still counts this much in the distance between neighbours.
+LEAST_RELEVANCE = 0.1
+# A residual counts for at most this many typical ones.
+CLIP = 4
+# The true misfit was up to this many times the prior's figure, and the neighbours' agreement.
+EXPECTED_MARGIN, AGREEMENT_MARGIN = 3.0, 5.0
+# In units of n^(-1/2): the misfit that moves no p-value, and the agreement that is beyond chance.
+HARMLESS, CHANCE = 1.5, 1.5
+
+
+class Neighbors(NamedTuple):
+    """Each row's nearest rows, and the correlation that fitting alone gives their residuals.
+
+    Both are (n, 2, k). The first distance weighs each column by its part in the fit, and the second
+    weighs all alike, in case the fit has overlooked some.
+    """
+
+    rows: Array
+    correlations: Array
+
+    @classmethod
+    def of(cls, z: Covariates, metric: Array, fit: LeftOut) -> "Neighbors":
+        """Find the neighbours in time linear in n, for a fit that learned this metric."""
+        n, points, relevance = len(z.points), z.points, jnp.diag(metric)
+        relevance = jnp.sqrt(relevance / relevance.mean() + LEAST_RELEVANCE)
+        order = jnp.arange(n)
+        if n > CELL_ROWS:
+            centres = z.landmarks[: n // CELL_ROWS + 1]
+            cells = of_squared_distances(points, centres, relevance).argmin(axis=1)
+            order = jnp.argsort(cells + ndtr(points[:, relevance.argmax()]))
+
+        def within(rows: Array) -> Neighbors:
+            root, free = fit.root[rows], jnp.sqrt(1 - fit.leverages[rows])
+            correlations = -(root @ root.T + 1 / n) / (free[:, None] * free)
+            # Among equal rows, as in a stratum, each takes those that follow it.
+            later = (jnp.arange(len(rows)) - jnp.arange(len(rows))[:, None]) % len(rows)
+
+            def nearest(scale: Array) -> Array:
+                squares = of_squared_distances(points[rows], points[rows], scale) + 1e-8 * later
+                squares = jnp.where(rows[:, None] == rows, jnp.inf, squares)
+                return lax.top_k(-squares.astype(jnp.float32), len(CLOSENESS))[1]
+
+            found = lax.map(nearest, jnp.stack([relevance, jnp.ones_like(relevance)]))
+            found = found.swapaxes(0, 1)
+            return cls(rows[found], correlations[jnp.arange(len(rows))[:, None, None], found])
+
+        parts = (a.reshape(-1, *a.shape[2:])[:n] for a in lax.map(within, split(order, CELL_ROWS)))
+        return cls(*(jnp.zeros_like(a).at[order].set(a) for a in parts))
+
+
+class Misfit(NamedTuple):
+    """The misfit that the prior expects, and the excess correlation of neighbours' residuals."""
+
+    expected: Array
+    agreement: Array
+
+    @classmethod
+    def of(cls, residuals: Array, expected: Array, weights: Array, near: Neighbors) -> "Misfit":
+        """Summarise a fit, whose rows count with these weights.
+
+        `residuals` stacks those before and after a refinement, and the smaller agreement counts.
+        """
+        sizes = jnp.linalg.norm(residuals, axis=2)
+        clipped = jnp.tanh(safe_divide(sizes, CLIP * sizes.mean(axis=1, keepdims=True)))
+        r = residuals * (weights * safe_divide(clipped, sizes))[..., None]
+        r, closeness = r - r.mean(axis=1, keepdims=True), CLOSENESS.astype(r.dtype)
+        r *= safe_divide(1.0, safe_sqrt(jnp.square(r).sum(axis=(1, 2), keepdims=True)))
+        seen = (r[:, :, None, None] * r[:, near.rows]).sum(axis=(1, 4)) @ closeness
+        induced = (weights[:, None, None] * weights[near.rows] * near.correlations).sum(axis=0)
+        total = weights @ weights
+        agreement = seen.min(axis=0) - induced @ closeness / total
+        return cls(weights**2 @ expected / total, agreement)
+
+
+def shared_misfit(x: Misfit, y: Misfit, n: int) -> Array:
+    """Return how far the two fits' misses could correlate their residuals."""
+    expected = EXPECTED_MARGIN * jnp.sqrt(x.expected * y.expected) - HARMLESS / n**0.5
+    # A miss matters only if both fits have one. The mean is the steadier figure while they agree.
+    both = jnp.minimum((x.agreement + y.agreement) / 2, jnp.minimum(x.agreement, y.agreement) * 2)
+    seen = jnp.maximum(both.max(), 0)
+    seen = AGREEMENT_MARGIN * seen * jnp.minimum(seen * n**0.5 / CHANCE, 1)
+    return jnp.minimum(jnp.maximum(expected, 0) + seen, 1)
