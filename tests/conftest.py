@@ -68,7 +68,7 @@ def form(request, monkeypatch):
     for name in ("SMALL_ROWS", "ROWS_PER_ITERATION"):
         monkeypatch.setattr(planner, name, 0)
     # No growth, a sketch too narrow to be exact, and no factorisation to fall back on early.
-    monkeypatch.setattr(planner, "_is_hidden", lambda tree: True)
+    monkeypatch.setattr(planner, "is_hidden", lambda tree: True)
     monkeypatch.setattr(planner, "_sketch_width", lambda sample: 40)
     monkeypatch.setattr(dense, "ROWS_PER_ITERATION", 1)
     stored = 1 if request.param == "streamed" else resources.CPU.stored_bytes

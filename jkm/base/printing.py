@@ -15,7 +15,7 @@ WIDTH = 80
 # An array or a list with more entries than this prints as its shape.
 MOST_ENTRIES = 10
 # Fields that never print as they are, and those of a result that are large or that repeat others.
-INTERNAL = {"schema", "shortcut", "status"}
+INTERNAL = {"anchored", "schema", "shortcut", "status"}
 LEFT_OUT = INTERNAL | {
     *("curve", "function", "functions", "history", "mean", "null", "offset", "offsets", "points"),
     *("basis", "key", "samples", "shifted_mean", "tol", "training"),

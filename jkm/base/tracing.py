@@ -17,6 +17,11 @@ def is_traced(tree: object) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
+def is_hidden(tree: object) -> bool:
+    """Say whether the values are unknown. Under `grad` alone they are known."""
+    return is_traced(tree) and is_traced(lax.stop_gradient(tree))
+
+
 @jax.custom_batching.custom_vmap
 def _anywhere(flag: Array) -> Array:
     return flag

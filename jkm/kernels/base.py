@@ -23,6 +23,7 @@ from jkm.base.status import JKMError, Status, all_finite, deliver, first, seal, 
 from jkm.base.tables import Data, Schema, Table, read_table, require_true_labels
 from jkm.base.tracing import is_traced
 from jkm.kernels.outliers import is_tidy
+from jkm.kernels.parts import Parts
 from jkm.linalg.definite import is_semidefinite
 from jkm.structures.bags import Counter, read_bags
 
@@ -142,6 +143,10 @@ class Kernel(Record):
             unless(is_semidefinite(matrix), Status.INDEFINITE),
         )
 
+    def _parts(self, x: Array, y: Array, anchor: Array) -> Parts:
+        """Split a block about a point. A kernel that cannot keeps the origin of its features."""
+        return Parts(0.0, 0.0, 0.0, self.block(x, y))
+
     def _stray_nan(self) -> Status:
         """Return the failure to report if finite points give NaN."""
         return Status.BAD_INDEX if self._dtypes() else Status.OVERFLOW
@@ -256,6 +261,9 @@ class Constant(BlockKernel):
     def features(self, x: Array) -> Array:
         return jnp.full((len(x), 1), jnp.sqrt(self.value))
 
+    def _parts(self, x: Array, y: Array, anchor: Array) -> Parts:
+        return Parts(self.value, 0.0, 0.0, jnp.zeros_like(self.block(x, y)))
+
     def _measured_columns(self, schema: Schema) -> set[int]:
         return set()
 
@@ -315,6 +323,9 @@ class Sum(_Pair):
         left, right = self.left.features(x), self.right.features(x)
         return None if left is None or right is None else jnp.hstack([left, right])
 
+    def _parts(self, x: Array, y: Array, anchor: Array) -> Parts:
+        return self.left._parts(x, y, anchor).plus(self.right._parts(x, y, anchor))
+
 
 class Product(_Pair):
     """`left * right`. On different columns this is the kernel of the tensor-product space."""
@@ -331,6 +342,9 @@ class Product(_Pair):
             return None
         return (left[:, :, None] * right[:, None]).reshape(len(x), -1)
 
+    def _parts(self, x: Array, y: Array, anchor: Array) -> Parts:
+        return self.left._parts(x, y, anchor).times(self.right._parts(x, y, anchor))
+
 
 class Restricted(BlockKernel):
     """`kernel.on(columns)`."""
@@ -346,6 +360,9 @@ class Restricted(BlockKernel):
 
     def features(self, x: Array) -> Array | None:
         return self.kernel.features(x[:, self.columns])
+
+    def _parts(self, x: Array, y: Array, anchor: Array) -> Parts:
+        return self.kernel._parts(*(a[..., self.columns] for a in (x, y, anchor)))
 
     def _positions(self, schema: Schema) -> tuple[int, ...]:
         if isinstance(self.columns, Span):

@@ -1,6 +1,7 @@
 """Kernels of the dot product."""
 
 import collections
+import functools
 import itertools
 import math
 
@@ -16,6 +17,7 @@ from jkm.base.records import static
 from jkm.base.status import JKMError
 from jkm.base.tables import Schema
 from jkm.kernels.base import BlockKernel, Kernel
+from jkm.kernels.parts import Parts
 
 # With more monomials than this, the Gram matrix is the cheaper representation.
 MAX_MONOMIALS = 1024
@@ -52,6 +54,10 @@ class Linear(NumericKernel):
     def features(self, x: Array) -> Array:
         return as_float(x)
 
+    def _parts(self, x: Array, y: Array, anchor: Array) -> Parts:
+        u, v, anchor = as_float(x) - anchor, as_float(y) - anchor, as_float(anchor)
+        return Parts(anchor @ anchor, (u @ anchor)[:, None], (v @ anchor)[None], u @ v.T)
+
     def _is_linear(self) -> bool:
         return True
 
@@ -77,6 +83,11 @@ class Polynomial(NumericKernel):
         weights = np.sqrt(math.factorial(self.degree) / np.array(repeats, float)).astype(x.dtype)
         extended = jnp.hstack([x, jnp.full((len(x), 1), jnp.sqrt(self.offset), x.dtype)])
         return math.prod((extended[:, factor] for factor in np.array(monomials).T), start=weights)
+
+    def _parts(self, x: Array, y: Array, anchor: Array) -> Parts:
+        base = Linear()._parts(x, y, anchor)
+        base = base._replace(level=base.level + self.offset)
+        return functools.reduce(Parts.times, [base] * self.degree)
 
     def _bind(self, schema: Schema, dtype: DTypeLike) -> Kernel:
         as_count("degree", self.degree)

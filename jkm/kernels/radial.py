@@ -1,6 +1,7 @@
 """Kernels that decay with distance, on the scale of a bandwidth."""
 
 import dataclasses
+import functools
 import math
 import numbers
 
@@ -15,12 +16,13 @@ from jkm.base.precision import epsilon
 from jkm.base.records import static
 from jkm.base.status import JKMError, Status, unless
 from jkm.base.tables import Schema
-from jkm.base.tracing import is_traced
-from jkm.kernels.bandwidth import default_bandwidth
+from jkm.base.tracing import is_traced, safe_sqrt
+from jkm.kernels.bandwidth import IGNORED, default_bandwidth
 from jkm.kernels.base import BlockKernel, Kernel
 from jkm.kernels.discrete import Delta, Hamming
 from jkm.kernels.distances import column_sum, of_squared_distances, summed_squares
 from jkm.kernels.outliers import without_outliers
+from jkm.kernels.parts import Parts
 
 # Bandwidths beyond this factor from 1 are computed with in other units.
 EXTREME = 2.0**16
@@ -35,6 +37,29 @@ class Radial(BlockKernel):
 
     def diagonal(self, x: Array) -> Array:
         return jnp.ones(len(x), jnp.result_type(self.scale))
+
+    def block(self, x: Array, y: Array) -> Array:
+        return self._values(x, y, None)
+
+    def _values(self, x: Array, y: Array, lowered: Array | bool | None) -> Array:
+        """Return the block, and where `lowered` holds, the block minus 1 without cancellation."""
+        raise NotImplementedError
+
+    def _has_cusp(self) -> bool:
+        """Say whether the kernel falls from 1 in proportion to the distance, and not its square."""
+        return False
+
+    def _squared_gaps(self, x: Array) -> Array:
+        """Return about each row's squared distance from the first in feature space."""
+        inverse = jnp.where(self.bandwidth == IGNORED, 0, 1 / (self.bandwidth * self.scale))
+        squares = jnp.square((x - x[0]) * inverse).sum(axis=1)
+        return jnp.minimum(jnp.sqrt(squares) if self._has_cusp() else squares, 1)
+
+    def _parts(self, x: Array, y: Array, anchor: Array) -> Parts:
+        # What varies in an ignored column is rounding, which would now come to light.
+        x, y, anchor = (jnp.where(self.bandwidth == IGNORED, 0, a) for a in (x, y, anchor[None]))
+        left, right = self._values(x, anchor, True), self._values(anchor, y, True)
+        return Parts(1.0, left, right, self._values(x, y, True) - left - right)
 
     def _scaled(self, x: Array, y: Array) -> tuple[Array, Array, Array]:
         """Return both sets of points and `1/σ`, in one dtype."""
@@ -100,6 +125,27 @@ def _capped(squares: Array) -> Array:
     return jnp.where(squares > 1e6, 1e6, squares)
 
 
+def _decay(exponent: Array, lowered: Array | bool | None) -> Array:
+    """Return `exp(-exponent)`, minus 1 if `lowered`."""
+    return _lower(jnp.exp(-exponent), lowered, [1.0], exponent, reach=1 / 32)
+
+
+def _lower(
+    values: Array, lowered: Array | bool | None, polynomial: list[float], r: Array, reach: float
+) -> Array:
+    """Take 1 from `values = polynomial(r)·exp(-r)` if `lowered`, by a series for r below `reach`.
+
+    That is far faster than `expm1`. The derivatives stay those of `values`, which do not cancel.
+    """
+    if lowered is None:
+        return values
+    fixed, r = lax.stop_gradient((values, r))
+    degree = next(k for k in range(1, 30) if reach**k / math.factorial(k) < epsilon(r.dtype))
+    taylor = np.convolve(polynomial, [(-1) ** k / math.factorial(k) for k in range(degree + 1)])
+    series = functools.reduce(lambda total, c: (total + c) * r, taylor[degree:0:-1].tolist(), 0)
+    return jnp.where(lowered & (r < reach), series, fixed - lowered) + (values - fixed)
+
+
 class Gaussian(Radial):
     """`exp(-‖x - y‖² / (2σ²))` with `σ = scale·bandwidth`.
 
@@ -117,8 +163,10 @@ class Gaussian(Radial):
     scale: Numeric = 1.0
     per_column: bool = static(default=True)
 
-    def block(self, x: Array, y: Array) -> Array:
-        return of_squared_distances(*self._scaled(x, y), lambda s: jnp.exp(-0.5 * _capped(s)))
+    def _values(self, x: Array, y: Array, lowered: Array | bool | None) -> Array:
+        return of_squared_distances(
+            *self._scaled(x, y), lambda s: _decay(0.5 * _capped(s), lowered)
+        )
 
 
 class Laplacian(Radial):
@@ -127,8 +175,11 @@ class Laplacian(Radial):
     scale: Numeric = 1.0
     per_column: bool = static(default=True)
 
-    def block(self, x: Array, y: Array) -> Array:
-        return jnp.exp(-column_sum(lambda a, b, s: _abs(a - b) * s, *self._scaled(x, y)))
+    def _values(self, x: Array, y: Array, lowered: Array | bool | None) -> Array:
+        return _decay(column_sum(lambda a, b, s: _abs(a - b) * s, *self._scaled(x, y)), lowered)
+
+    def _has_cusp(self) -> bool:
+        return True
 
 
 @jax.custom_jvp
@@ -149,22 +200,24 @@ class Matern(Radial):
 
     nu: float = static(default=2.5)
 
-    def block(self, x: Array, y: Array) -> Array:
-        if self.nu == 0.5:  # Its cusp would magnify the rounding of an expanded square.
-            return self._profile(summed_squares(*self._scaled(x, y)))
-        return of_squared_distances(*self._scaled(x, y), self._profile)
+    def _values(self, x: Array, y: Array, lowered: Array | bool | None) -> Array:
+        if self._has_cusp():  # It would magnify the rounding of an expanded square.
+            return self._profile(summed_squares(*self._scaled(x, y)), lowered)
+        return of_squared_distances(*self._scaled(x, y), lambda s: self._profile(s, lowered))
 
-    def _profile(self, squares: Array) -> Array:
-        p = int(self.nu)
-        coefficients = [
-            math.comb(p, i) * 2**i / math.perm(2 * p, i) for i in reversed(range(p + 1))
-        ]
+    def _has_cusp(self) -> bool:
+        return self.nu == 0.5
+
+    def _profile(self, squares: Array, lowered: Array | bool | None) -> Array:
+        p, eps = int(self.nu), epsilon(squares.dtype)
+        coefficients = [math.comb(p, i) * 2**i / math.perm(2 * p, i) for i in range(p + 1)]
         # Near zero the root has no derivative, so the Taylor series stands in.
-        near = squares <= (epsilon(squares.dtype) if p else 0)
+        near = squares <= (eps if p else 0)
         series = 1 - squares * (self.nu / (2 * self.nu - 2) if p else 0)
         r = jnp.sqrt(2 * self.nu * jnp.where(near, 1, _capped(squares)))
-        polynomial = sum(c * r ** (p - i) for i, c in enumerate(coefficients))
-        return jnp.where(near, series, polynomial * jnp.exp(-r))
+        polynomial = sum(c * r**i for i, c in reversed(list(enumerate(coefficients))))
+        values = jnp.where(near, series, polynomial * jnp.exp(-r))
+        return _lower(values, lowered, coefficients, safe_sqrt(2 * self.nu * squares), reach=1 / 2)
 
     def _bind(self, schema: Schema, dtype: DTypeLike) -> Kernel:
         if not isinstance(self.nu, numbers.Real) or self.nu not in np.arange(0.5, 10):

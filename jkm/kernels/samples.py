@@ -16,6 +16,7 @@ from jkm.base.records import Record
 from jkm.base.sharding import replicated
 from jkm.base.status import JKMError, Status, all_finite, first, unless
 from jkm.base.tables import Data, Schema, pool, require_rows
+from jkm.kernels.anchored import Anchored, may_be_flat, relative_spread
 from jkm.kernels.base import Kernel, bind, inspect_table, is_tidy_for
 from jkm.kernels.custom import KernelLike, as_kernel
 from jkm.kernels.radial import Gaussian
@@ -24,13 +25,25 @@ Kernels = KernelLike | tuple[KernelLike | None, ...] | None
 
 
 class Sample(Record):
-    """Points and their resolved kernel. `features` are present if there are fewer than rows."""
+    """Points and their resolved kernel. `features` are present if there are fewer than rows.
+
+    `variation` is about the share of the diagonal that centring leaves, or None if that is sure to
+    be large or there are features. With an `anchored` kernel, `block` and `diagonal` serve centred
+    methods only.
+    """
 
     kernel: Kernel
     points: Array
     diagonal: Array
     features: Array | None
     status: Array
+    variation: Array | None = None
+    anchored: Anchored | None = None
+
+    @property
+    def effective_kernel(self) -> Kernel:
+        """The kernel whose values `block` and `diagonal` give."""
+        return self.kernel if self.anchored is None else self.anchored
 
     @property
     def n(self) -> int:
@@ -44,7 +57,14 @@ class Sample(Record):
 
     def block(self, x: Array, y: Array) -> Array:
         """Return the kernel's values between two sets of points, in the sample's dtype."""
-        return self.kernel.block(x, y).astype(self.dtype)
+        return self.effective_kernel.block(x, y).astype(self.dtype)
+
+    def without_features(self) -> "Sample":
+        """Return the sample for a method that will use the kernel's values alone."""
+        if self.features is None:
+            return self
+        variation = relative_spread(self.kernel, self.points, self.diagonal)
+        return self.replace(features=None, variation=variation)
 
     def take(self, rows: Array | slice) -> "Sample":
         """Return the sample of some rows, of which every device has all."""
@@ -66,11 +86,14 @@ def nonfinite(name: str) -> Status:
 
 def make_sample(kernel: Kernel, points: Array, blame: Any, *, dtype: DTypeLike) -> Sample:
     """Resolve and check a bound kernel on its points."""
-    return _sample(kernel, points, blame, dtype=dtype, tidy=is_tidy_for(kernel, points))
+    tidy, doubtful = is_tidy_for(kernel, points), may_be_flat(kernel)
+    return _sample(kernel, points, blame, dtype=dtype, tidy=tidy, doubtful=doubtful)
 
 
 @compiled
-def _sample(kernel: Kernel, points: Array, blame: Any, *, dtype: DTypeLike, tidy: bool) -> Sample:
+def _sample(
+    kernel: Kernel, points: Array, blame: Any, *, dtype: DTypeLike, tidy: bool, doubtful: bool
+) -> Sample:
     kernel = kernel._resolve(points, tidy)
     diagonal = kernel.diagonal(points)
     if jnp.iscomplexobj(diagonal):
@@ -83,7 +106,9 @@ def _sample(kernel: Kernel, points: Array, blame: Any, *, dtype: DTypeLike, tidy
         unless(all_finite(diagonal.sum()), Status.OVERFLOW),
     )
     features = features.astype(dtype) if few and features is not None else None
-    return Sample(kernel, points, diagonal.astype(dtype), features, status)
+    diagonal = diagonal.astype(dtype)
+    variation = relative_spread(kernel, points, diagonal) if doubtful and not few else None
+    return Sample(kernel, points, diagonal, features, status, variation)
 
 
 def variable_of(kernel: Kernel, points: Array, dtype: DTypeLike | None = None) -> Variable:

@@ -80,9 +80,10 @@ def gkdr(
     kx = kx._bind(Schema(schema.width), dtype)
     (reg,) = as_regs(reg, 1, dtype, DEFAULT_REG)
     ranks, rooms = per_variable("rank", rank, 2), per_variable("max_rank", max_rank, 2)
-    gy = plan(vy, reg, Work(inverse=True), tol=tol, rank=ranks[1], max_rank=rooms[1], key=key)
+    for_y = {"tol": tol, "rank": ranks[1], "max_rank": rooms[1], "key": key}
+    gy = plan(vy, reg, Work(inverse=True), relative=True, **for_y)
     if gy.root is None and not _can_fold(dtype):
-        gy = plan(vy, reg, Work(), rank=gy.n, key=key)
+        gy = plan(vy, reg, Work(), relative=True, rank=gy.n, key=key)
 
     outer: Any = None
     status = columns.status

@@ -24,6 +24,7 @@ from jkm.linalg.working_sets import LOST, Matrix, minimize
 from jkm.methods.labels import Classes, as_array, name_classes, read_labels
 from jkm.methods.results import Result
 from jkm.methods.weights import read_weights, weights_status
+from jkm.operators.anchoring import anchored
 from jkm.operators.costs import stored_bytes
 from jkm.operators.requests import settings_status
 from jkm.rkhs.function import RKHSFunction
@@ -134,6 +135,8 @@ def svm(
             f"`labels` has {count} classes, whose pairs need {size / 2**30:.1f} GiB of "
             "coefficients. Merge rare classes, or use `ridge` on one-hot or continuous targets."
         )
+    if sample.features is None or sample.features.shape[1] > FEW_FEATURES:
+        sample = anchored(sample.without_features())
     fit = _fit(sample, table.numbers, weights, cost, tol, count=count, steps=steps)
     # Weights on features are accurate in float32 even where the dual that leads to them is not.
     if dtype == np.float32 and fit.function.points is None and _is_lost_in_rounding(fit, steps):
@@ -190,8 +193,6 @@ def _fit(
     bounds = jnp.where(status == 0, cost * weights, 0)
     matrix = Matrix(sample.block, sample.points, sample.diagonal)
     features = sample.features
-    if features is not None and features.shape[1] > FEW_FEATURES:
-        features = None
     if features is not None:
         # The bias absorbs the features' mean, which would otherwise swamp them in rounding.
         centre = features.mean(axis=0, where=counted[:, None])
@@ -218,9 +219,12 @@ def _fit(
     if features is not None:
         coefficients = points.T @ coefficients
         intercept -= centre @ coefficients
+    elif sample.anchored is not None:
+        intercept -= sample.anchored.at_anchor(points, coefficients)
     if count == 2:
         coefficients, intercept = coefficients[:, 0], intercept[0]
-    function = RKHSFunction(sample.kernel, points if features is None else None, coefficients)
+    expansion = points if features is None else None, coefficients
+    function = RKHSFunction(sample.kernel, *expansion, anchored=sample.anchored)
     support = (duals != 0).any(axis=0)
     fit = SVMResult(status, function, intercept, support, cost, converged.all(), taken.max())
     fit = fit.sealed(())

@@ -158,7 +158,10 @@ class Gram(Record):
     def expand(self, b: Array) -> Expansion:
         """Return the functions `Σᵢ (Tᵀb)ᵢ k(·, xᵢ)`, whose centred values are `Gb`."""
         coefficients = self.centering.transpose(b)
-        return Expansion(self.sample.points, coefficients, self.uncentered(coefficients))
+        sample, values = self.sample, self.uncentered(coefficients)
+        if sample.anchored is not None:
+            values += sample.anchored.at_anchor(sample.points, coefficients)
+        return Expansion(sample.points, coefficients, values)
 
     def mean(self, expansion: Expansion) -> Array:
         """Return the weighted mean of each function's values, or zeros if there is no centring."""

@@ -99,7 +99,7 @@ def _gain(smoother: Smoother) -> Array:
     """Estimate the norm of R, from one step of the power method on G."""
     gram = smoother.gram
     image = gram @ probes(gram.n, 1, gram.sample.dtype)
-    norm = safe_divide(jnp.linalg.norm(gram @ image), jnp.linalg.norm(image))
+    norm = jnp.linalg.norm(gram @ safe_divide(image, jnp.linalg.norm(image)))
     return jnp.where(norm > gram.rounding(), norm / (norm + smoother.shift), 0)
 
 

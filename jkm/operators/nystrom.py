@@ -20,7 +20,9 @@ LEADING = 256
 
 def tiled_factor(sample: Sample, landmarks: Landmarks) -> Tiled:
     """Return `Φ = k(x, Z) L⁻ᵀ`."""
-    entries = Partial(_kernel_values, sample.kernel, landmarks.points, sample.diagonal[:0])
+    entries = Partial(
+        _kernel_values, sample.effective_kernel, landmarks.points, sample.diagonal[:0]
+    )
     return Tiled(sample.points, entries, landmarks.whitener())
 
 

@@ -19,11 +19,12 @@ from jkm.base.resources import platform
 from jkm.base.sharding import shard_count
 from jkm.base.status import JKMError, Status
 from jkm.base.tables import Data
-from jkm.base.tracing import is_traced, only_if
+from jkm.base.tracing import is_hidden, is_traced, only_if
 from jkm.kernels.base import require_true_origin
 from jkm.kernels.samples import Sample, Variable
 from jkm.linalg.cholesky import BLOCK, PartialCholesky
 from jkm.operators import forms
+from jkm.operators.anchoring import anchored, checked, lowered
 from jkm.operators.base import Centering, Gram, Smoother
 from jkm.operators.costs import (
     TYPICAL_ITERATIONS,
@@ -63,6 +64,7 @@ DOUBT = 4
 GROWN_WIDTHS = tuple(2**power for power in range(6, 15))
 FINAL_WIDTHS = tuple(sorted({16, 32, *GROWN_WIDTHS, *(3 * w // 2 for w in GROWN_WIDTHS[1:])}))
 
+ONE_PRODUCT = Work(products=1)
 
 APPROXIMATE = "Pass `rank=` for an approximation in linear time."
 HIDDEN = " Under a transformation, `max_rank=` keeps data of low rank exact."
@@ -76,6 +78,7 @@ def plan(
     centering: Centering = Centering(),
     status: Array | None = None,
     tighten: float = 1.0,
+    relative: bool = False,
     tol: Numeric = None,
     rank: int | None = None,
     landmarks: Data = None,
@@ -85,21 +88,32 @@ def plan(
     """Return the cheapest Gram operator that is within `tol·n·reg` of the true one.
 
     Without `reg` the bound is `tol·Tr G`, and for several values the smallest one counts.
-    `tighten` multiplies `tol`, and `status` reports on the method's other arguments.
+    `tighten` multiplies `tol`, and `status` reports on the method's other arguments. Without
+    `reg`, or if the result is `relative` to G whatever `reg`, a G that is lost in rounding fails.
     """
     sample = variable.sample
     if sum(choice is not None for choice in (rank, landmarks, max_rank)) > 1:
         raise JKMError("`rank`, `landmarks` and `max_rank` exclude each other. Pass only one.")
-    request, limit = make_request(sample, centering, reg, tol, status, tighten), is_limit(reg)
+    room = None if rank is None else as_count("rank", rank)
+    room = room if max_rank is None else as_count("max_rank", max_rank)
+    limit, features = is_limit(reg), sample.features if landmarks is None else None
+    on_features = features is not None and features.shape[1] <= (room or sample.n)
+    if centering.centered and not on_features:
+        on_pivots = rank is not None or (limit and max_rank is not None)
+        sample = sample.without_features()
+        # A function's coefficients on landmarks need not sum to zero, as an anchor requires. A
+        # factor that is only read, or multiplied once, makes no function.
+        if landmarks is None and (not on_pivots or work in (Work(), ONE_PRODUCT)):
+            sample = lowered(sample) if work == ONE_PRODUCT and room is None else anchored(sample)
+        sample = checked(sample) if relative or reg is None else sample
+    request = make_request(sample, centering, reg, tol, status, tighten)
 
     if landmarks is not None:
         require_true_origin(sample.kernel, variable.schema)
         read = sample.kernel._read
         points = read_like("landmarks", landmarks, variable.schema, sample.points.dtype, read)
         return _with_landmarks(request, points, key, limit)
-    room = None if rank is None else as_count("rank", rank)
-    room = room if max_rank is None else as_count("max_rank", max_rank)
-    if sample.features is not None and sample.features.shape[1] <= (room or sample.n):
+    if on_features:
         return forms.from_features(request, limit=limit)
     if room is not None and rank is not None:
         return _with_rank(request, min(room, sample.n), key, limit)
@@ -130,7 +144,7 @@ def plan_each(
     each = zip(
         variables, regs or [None] * len(variables), _spread(options, len(variables)), strict=True
     )
-    return [plan(variable, reg, work, **own) for variable, reg, own in each]
+    return [plan(variable, reg, work, relative=True, **own) for variable, reg, own in each]
 
 
 def on_cheapest_form(
@@ -164,7 +178,7 @@ def on_cheapest_form(
 def plan_regression(variables: Sequence[Variable], reg: Array, **options: Any) -> tuple[Gram, Gram]:
     """Plan x and y for the regression of y's features on x."""
     for_x, for_y = _spread(options, 2)
-    gy = plan(variables[1], reg, Work(inverse=True), **for_y)
+    gy = plan(variables[1], reg, Work(inverse=True), relative=True, **for_y)
     return plan(variables[0], reg, regression_work(gy), **for_x), gy
 
 
@@ -208,7 +222,7 @@ def _in_room(
     """Return a factor of at most `room` columns, which is as narrow as concrete data allow."""
     sample, draws = request.sample, exponential_draws(key, request.sample.n)
     # With many rows, a generous `max_rank` would take far more memory than the data need.
-    tried = () if nystrom or _is_hidden((request, target, key)) else GROWN_WIDTHS[1::2]
+    tried = () if nystrom or is_hidden((request, target, key)) else GROWN_WIDTHS[1::2]
     state: Any = None
     for grown in (*(width for width in tried if 2 * width <= room), room + BLOCK - 1):
         factor_cost(sample, min(grown, room)).require(sample.n, APPROXIMATE)
@@ -229,8 +243,8 @@ def _exact(request: Request, work: Work, key: Key, limit: bool) -> Gram:
         return forms.dense(request, None, limit=limit)
 
     draws, target = exponential_draws(key, n), residual_target(request)
-    hidden, state, iterations = _is_hidden((request, target, key)), None, float(TYPICAL_ITERATIONS)
-    if not hidden:
+    hidden, state, iterations = is_hidden((request, target, key)), None, float(TYPICAL_ITERATIONS)
+    if not hidden and not (limit and sample.anchored):
         _refuse_if_hopeless(request, work)
         state, progress = _grow(sample, target, draws, work)
         if progress.is_done:
@@ -282,7 +296,7 @@ def _grow(
 def _refuse_if_hopeless(request: Request, work: Work) -> None:
     """Refuse a problem that is too large at full rank, if a few rows show that its rank is high."""
     sample, cost = request.sample, whole_cost(request.sample, work)
-    if cost.is_affordable or sample.n <= CANDIDATE_ROWS or _is_hidden(request):
+    if cost.is_affordable or sample.n <= CANDIDATE_ROWS or is_hidden(request):
         return
     rows = np.random.default_rng(0).choice(sample.n, CANDIDATE_ROWS, replace=False)
     draws = exponential_draws(None, CANDIDATE_ROWS)
@@ -292,11 +306,6 @@ def _refuse_if_hopeless(request: Request, work: Work) -> None:
     most = affordable_rank(sample, work)
     if most < GROWN_WIDTHS[0] or jax.device_get(progress).rank_needed() > DOUBT * most:
         cost.require(sample.n, APPROXIMATE)
-
-
-def _is_hidden(tree: object) -> bool:
-    """Say whether the values are unknown. Under `grad` alone they are known."""
-    return is_traced(tree) and is_traced(lax.stop_gradient(tree))
 
 
 def _at_least(value: float, widths: Sequence[int], above: int = 0) -> int:

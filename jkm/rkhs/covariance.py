@@ -22,6 +22,7 @@ from jkm.kernels.base import Kernel
 from jkm.kernels.samples import Kernels, Sample, Variable, read_variables, variable_of
 from jkm.linalg.tall import held
 from jkm.linalg.tiles import total
+from jkm.operators.anchoring import anchored, checked
 from jkm.operators.base import Centering, Gram
 from jkm.operators.costs import Work, solves
 from jkm.operators.planner import plan, regression_work
@@ -152,11 +153,12 @@ class CovarianceOperator(Record):
     def _pooled(self, side: int, other: "CovarianceOperator", its_side: int, work: Work) -> Gram:
         """Plan the uncentred Gram operator of one side's rows followed by another operator's."""
         mine, (f, g, _) = self.samples[side], self._member(side)._with(other._member(its_side))
-        sample = variable_of(mine.kernel, stack_rows(f.points, g.points), mine.dtype).sample
+        # Both operators centre their own rows, so the pool may be anchored.
+        pool = variable_of(mine.kernel, stack_rows(f.points, g.points), mine.dtype).sample
         regs = [reg for reg in (self._reg(side), other._reg(its_side)) if reg is not None]
         rooms = self.max_ranks[side], other.max_ranks[its_side]
         return plan(
-            Variable(sample, self.schemas[side]),
+            Variable(checked(anchored(pool)), self.schemas[side]),
             functools.reduce(jnp.minimum, regs).astype(mine.dtype) if regs else None,
             work,
             centering=Centering(centered=False),
@@ -251,7 +253,7 @@ def _apply(
 ) -> tuple[RKHSFunction, Array]:
     """Return the image of f, which reads the source's rows as `points`."""
     source = a.samples[a.SOURCE]
-    values = f.unchecked(points).astype(source.dtype)
+    values = f.variation(points, source.anchored).astype(source.dtype)
     coefficients, blame = a._middle(grams, values.reshape(source.n, -1))
     image = combination(a.samples[Y], coefficients.reshape(values.shape))
     status = first(a._failure(grams), same_kernel(source.kernel, f.kernel))
@@ -306,6 +308,7 @@ def _build(
     key: Key,
 ) -> Any:
     samples, schemas = zip(*variables, strict=True)
+    samples = tuple(checked(anchored(sample)) for sample in samples)
     tol = as_tol(tol, samples[X].dtype)
     rooms = per_variable("max_rank", max_rank, 2)
     rooms = tuple(None if room is None else as_count("max_rank", room) for room in rooms)

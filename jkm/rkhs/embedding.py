@@ -35,7 +35,10 @@ def _mean(sample: Sample) -> RKHSFunction:
 
 
 def combination(sample: Sample, coefficients: Array) -> RKHSFunction:
-    """Return `Σ coefficients[i] k(·, xᵢ)`, as weights on the sample's features if it has any."""
+    """Return `Σ coefficients[i] k(·, xᵢ)`, as weights on the sample's features if it has any.
+
+    For an anchored sample the coefficients must sum to zero.
+    """
     if sample.features is None:
-        return RKHSFunction(sample.kernel, sample.points, coefficients)
+        return RKHSFunction(sample.kernel, sample.points, coefficients, anchored=sample.anchored)
     return RKHSFunction(sample.kernel, None, sample.features.T @ coefficients)

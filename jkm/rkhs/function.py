@@ -17,6 +17,7 @@ from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, all_finite, deliver, first, poison, unless
 from jkm.base.tables import Data, Schema, stack_rows
 from jkm.base.tracing import safe_sqrt
+from jkm.kernels.anchored import Anchored
 from jkm.kernels.base import Kernel
 from jkm.kernels.samples import nonfinite, read_variables
 from jkm.linalg.tiles import map_rows, tiled_product
@@ -45,13 +46,16 @@ class RKHSFunction(Record):
     schema: Schema | None = static(default=None)
     shortcut: Shortcut | None = None
     status: Any = dataclasses.field(default=np.int32(Status.OK), kw_only=True)
+    # Evaluates a nearly constant kernel accurately, if the coefficients sum to zero.
+    anchored: Anchored | None = dataclasses.field(default=None, kw_only=True)
 
     __array_ufunc__ = None  # So that `numpy_scalar * f` reaches `__rmul__`.
 
     @classmethod
     def of(cls, gram: Gram, points: Array | None, coefficients: Array) -> Self:
         """Return an expansion that an operator made. The method adds the schema."""
-        return cls(gram.sample.kernel, points, coefficients, shortcut=gram.shortcut(coefficients))
+        sample, shortcut = gram.sample, gram.shortcut(coefficients)
+        return cls(sample.kernel, points, coefficients, None, shortcut, anchored=sample.anchored)
 
     def __call__(self, x: Data) -> Array:
         """Return the values at the rows of `x`: (m,) for a scalar function, (m, k) otherwise."""
@@ -154,7 +158,7 @@ class RKHSFunction(Record):
         f, g = (
             h.replace(schema=None)
             if new is h.points
-            else h.replace(schema=None, points=new, shortcut=None)
+            else h.replace(schema=None, points=new, shortcut=None, anchored=None)
             for h, new in zip((f, g), points, strict=True)
         )
         return f, g, schema
@@ -163,7 +167,18 @@ class RKHSFunction(Record):
         """Return the values at converted points, in tiles."""
         if self.points is None:
             return map_rows(lambda x: self._features(x) @ self.coefficients, points, 2**14)
+        if self.anchored is not None:
+            at_anchor = self.anchored.at_anchor(self.points, self.coefficients)
+            return self.variation(points) + at_anchor
         return self._in_full(points) if self.shortcut is None else _by_shortcut(self, points)
+
+    def variation(self, points: Array, anchored: Anchored | None = None) -> Array:
+        """Return the values up to a constant, which an anchor leaves out before rounding."""
+        if self.points is not None and self.anchored is not None:
+            return self.replace(kernel=self.anchored, anchored=None).unchecked(points)
+        if self.points is not None and anchored is not None:
+            return tiled_product(anchored.varying, points, self.points, self.coefficients)
+        return self.unchecked(points)
 
     def _in_full(self, points: Array) -> Array:
         return tiled_product(self._block, points, self.points, self.coefficients)
@@ -242,4 +257,5 @@ def _add(f: RKHSFunction, g: RKHSFunction) -> RKHSFunction:
         points = stack_rows(f.points, g.points)
         coefficients = jnp.concatenate(_columns(f.coefficients, g.coefficients))
     status = first(f.status, g.status, same_kernel(f.kernel, g.kernel))
-    return RKHSFunction(f.kernel, points, poison(coefficients, status, (f, g)), status=status)
+    coefficients, anchored = poison(coefficients, status, (f, g)), f.anchored and g.anchored
+    return RKHSFunction(f.kernel, points, coefficients, status=status, anchored=anchored)
