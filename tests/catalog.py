@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.svm import SVC
 
 import jkm
+from jkm.methods.copies import originals
 from tests import reference as ref
 from tests.support import aligned, draw
 
@@ -109,7 +110,11 @@ def _ridge(fit, new, x, y):
 
 
 def _ridge_path(path, new, x, y):
-    loo, gcv = np.transpose([ref.loo_and_gcv(k, y, reg) for k in [gram(x)] for reg in REGS])
+    k, counts = (
+        gram(x),
+        np.bincount(originals(jnp.asarray(x), jnp.asarray(y)[:, None]), None, len(y)),
+    )
+    loo, gcv = np.transpose([ref.loo_and_gcv(k, y, reg, counts) for reg in REGS])
     return {"loo_mse": loo, "gcv": gcv} | _ridge(path.best, new, x, y)
 
 

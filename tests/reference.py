@@ -114,10 +114,13 @@ def loo_by_refits(k, y, reg, weights, intercept):
     return np.average(np.square(errors), weights=weights)
 
 
-def loo_and_gcv(k, y, reg):
+def loo_and_gcv(k, y, reg, counts=None):
+    """A row stands for this many copies, which are left out with it."""
+    counts = np.ones(len(k)) if counts is None else counts
     hat = smoother(k, reg) + 1 / len(k)
-    residuals, free = (y - hat @ y).T, 1 - np.diag(hat)
-    return np.mean((residuals / free) ** 2), np.mean(residuals**2) / free.mean() ** 2
+    residuals, free = (y - hat @ y).T, 1 - counts * np.diag(hat)
+    loo = np.mean(counts * (residuals / free) ** 2)
+    return loo, np.mean(residuals**2) / free[counts > 0].mean() ** 2
 
 
 def spline(x, y, reg, new):

@@ -48,6 +48,7 @@ class Status(enum.IntEnum):
     FLAT_KERNEL = enum.auto()
     LOST_MARGINS = enum.auto()
     OUT_OF_STEPS = enum.auto()
+    BAD_AMPLITUDE = enum.auto()
 
     @property
     def message(self) -> str:
@@ -58,6 +59,7 @@ class Status(enum.IntEnum):
 _NONFINITE = "contains NaN or infinite values. Drop or impute those rows."
 _MESSAGES = {
     Status.OK: "No failure.",
+    Status.BAD_AMPLITUDE: "`amplitude` is negative, NaN or infinite. Pass a variance, or None.",
     Status.NONFINITE_X: f"`x` {_NONFINITE}",
     Status.NONFINITE_Y: f"`y` {_NONFINITE}",
     Status.NONFINITE_Z: f"`z`, or a variable after it, {_NONFINITE}",

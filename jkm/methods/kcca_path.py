@@ -11,6 +11,7 @@ from jkm.base.status import Status, deliver, first, poison, unless
 from jkm.base.tables import Data
 from jkm.kernels.base import Kernel
 from jkm.kernels.samples import Kernels, name_views, read_variables
+from jkm.methods.copies import originals
 from jkm.methods.kcca import TIGHTEN, WORK, KCCAResult, canonical_functions, solve_kcca
 from jkm.methods.results import Result, mean_correlation
 from jkm.operators.base import Gram
@@ -60,9 +61,9 @@ def kcca_path(
     """Return the held-out correlations of `kcca` for each of `regs`, and the best fit.
 
     `regs` defaults to five values from 1e-5 to 0.1, or in float32 from 1e-4.
-    Each reg is used for all views. The folds are drawn at random, and share the kernels that are
-    resolved on all rows. At low rank one factor serves every fold and reg; at full rank each takes
-    a fit. The other arguments are those of `kcca`.
+    Each reg is used for all views. The folds are drawn at random, keep a row with its copies, and
+    share the kernels that are resolved on all rows. At low rank one factor serves every fold and
+    reg; at full rank each takes a fit. The other arguments are those of `kcca`.
 
     >>> t = np.random.default_rng(0).uniform(-1, 1, 100)
     >>> path = jkm.kcca_path(t, t**2, regs=[1e-4, 1e-2])
@@ -87,7 +88,11 @@ def kcca_path(
 
 @compiled
 def _path(grams: list[Gram], regs: Array, draws: Array, *, count: int, folds: int) -> KCCAPath:
-    assignment = random_rows(draws) % folds
+    # The originals are dealt out in random order, and their copies follow them.
+    first_view, *others = (gram.sample.points for gram in grams)
+    places, source = random_rows(draws), originals(first_view, jnp.hstack(others))
+    is_original = jnp.zeros_like(places).at[places].set(source == jnp.arange(len(places)))
+    assignment = (jnp.cumsum(is_original) - 1)[places[source]] % folds
 
     def validate(fold: Array) -> tuple[Array, Array]:
         held = (assignment == fold).astype(regs.dtype)

@@ -17,6 +17,7 @@ from jkm.kernels.base import Kernel, require_true_origin
 from jkm.kernels.custom import KernelLike
 from jkm.kernels.samples import Variable, read_variables, variable_of
 from jkm.linalg.tiles import map_rows, rows_per_tile
+from jkm.methods.copies import count_distinct, merged
 from jkm.methods.results import Result
 from jkm.methods.selection import best_reg, estimate_reg, loo_is_affordable
 from jkm.methods.targets import from_zero, read_targets
@@ -37,6 +38,7 @@ class Training(NamedTuple):
     scale: Array | None
     tol: Array
     landmarks: Array | None
+    targets: Array | None = None  # Less the intercept. A fit pickled by version 0.2.1 has none.
 
 
 class RidgeResult(Result):
@@ -69,13 +71,19 @@ class RidgeResult(Result):
         return self.function.values("x", x, self.intercept)
 
     @on_any_mesh
-    def variance(self, x: Data) -> Array:
-        """Return the Gaussian process's variance `k(x, x) - kₓᵀ(K + n·reg·I)⁻¹kₓ` for each row.
+    def variance(self, x: Data, amplitude: Numeric = None, *, noise: bool = False) -> Array:
+        """Return the Gaussian process's variance `a·(k(x, x) - kₓᵀ(K + n·reg·I)⁻¹kₓ)` for each row.
 
-        It is that of f alone, without noise or intercept. The result holds no n-by-n array, so
-        each call factors the Gram matrix again: pass all rows at once.
+        It is that of f alone, in the units of y². The result holds no n-by-n array, so each call
+        factors the Gram matrix again: pass all rows at once.
+
+        Args:
+            x: The rows.
+            amplitude: The a of the prior's covariance `a·k`, or one for each target. The default is
+                the most likely one, `yᵀ(K + n·reg·I)⁻¹y / n` for each target less its intercept.
+            noise: Whether to add `a·n·reg`, which gives the variance of a new observation.
         """
-        points, scale, tol, landmarks = self.training
+        points, scale, tol, landmarks, targets = self.training
         assert self.function.schema is not None
         require_true_origin(self.kernel, self.function.schema)
         new, dtype = self.function.read("x", x), self.reg.dtype
@@ -89,7 +97,16 @@ class RidgeResult(Result):
             landmarks=landmarks,
             max_rank=self.max_rank,
         )
-        return deliver(*_variance(gram, self.reg, new))
+        if amplitude is None and targets is not None:
+            count = count_distinct(gram, targets.reshape(len(points), -1))
+            return deliver(*_variance(gram, self.reg, new, 1 / count, targets, noise=bool(noise)))
+        given = 1 if amplitude is None else amplitude
+        given = as_numbers("amplitude", given, dtype, (0, self.intercept.ndim))
+        if given.shape not in ((), self.intercept.shape):
+            raise JKMError(
+                f"`amplitude` has {len(given)} values. Pass one, or one for each target."
+            )
+        return deliver(*_variance(gram, self.reg, new, given, None, noise=bool(noise)))
 
 
 class Problem(NamedTuple):
@@ -154,7 +171,7 @@ def ridge(
         kernel: Defaults to `Gaussian()`.
         reg: A scalar, or one value for each target. scikit-learn's `alpha` is `n·reg`. Zero
             interpolates. `None` chooses by leave-one-out, or by a held-out estimate where that
-            is too dear, and is a constant under `grad`.
+            is too dear, and is a constant under `grad`. Copies of a row are left out with it.
         intercept: Whether to fit b.
         weights: Non-negative sample weights, (n,).
         per_target: Whether `reg=None` chooses one value for each target.
@@ -179,14 +196,15 @@ def ridge(
     options |= {"centering": centering, "status": status}
     per_target = per_target and not problem.is_vector
 
+    together = merged(variable.sample, targets, centering) if reg is None else centering
     if reg is None and loo_is_affordable(variable.sample, rank, landmarks, max_rank):
         gram = plan(variable, None, Work(inverse=True), tighten=0.0, **options)
-        reg = best_reg(gram, targets, per_target=per_target)
+        reg = best_reg(gram, together, targets, per_target=per_target)
         return fit_ridge(problem, gram, reg, max_rank, progress)
     if reg is None:
         if max_rank is None:
             require_feasible(variable, solves(targets.shape[1]))
-        reg = estimate_reg(variable, targets, centering, status, per_target, max_rank, as_key(key))
+        reg = estimate_reg(variable, targets, together, status, per_target, max_rank, as_key(key))
     reg = as_numbers("reg", reg, dtype, (0, 1))
     if reg.shape not in ((), targets.shape[1:]):
         raise JKMError(
@@ -224,11 +242,12 @@ def solve_ridge(gram: Gram, y: Array, reg: Array, *, is_vector: bool) -> RidgeRe
 
     intercept = gram.centering.mean(y) - gram.mean(expansion)
     coefficients = expansion.coefficients
+    targets = y - intercept
     if is_vector:
-        coefficients, intercept = coefficients[:, 0], intercept[0]
+        coefficients, intercept, targets = coefficients[:, 0], intercept[0], targets[:, 0]
     function = RKHSFunction.of(gram, expansion.points, coefficients)
     landmarks = expansion.points if gram.nystrom else None
-    training = Training(gram.sample.points, gram.centering.scale, gram.tol, landmarks)
+    training = Training(gram.sample.points, gram.centering.scale, gram.tol, landmarks, targets)
     fit = RidgeResult(
         status, function, intercept, reg, gram.rank, gram.discarded, training, limit=gram.limit
     )
@@ -236,17 +255,30 @@ def solve_ridge(gram: Gram, y: Array, reg: Array, *, is_vector: bool) -> RidgeRe
 
 
 @compiled
-def _variance(gram: Gram, reg: Array, x: Array) -> tuple[Array, Array]:
+def _variance(
+    gram: Gram, reg: Array, x: Array, factor: Array, targets: Array | None, *, noise: bool
+) -> tuple[Array, Array]:
+    """Return the variances at the amplitude `factor`, times `yᵀ(K + n·reg·I)⁻¹y` if y is given."""
     sample = gram.sample
 
-    def at(reg: Array) -> tuple[Array, Array]:
+    def at(reg: Array, factor: Array, targets: Array | None) -> tuple[Array, Array]:
         smoother = gram.smoother(reg)
         explained = map_rows(smoother.explained, x, rows_per_tile(gram.n // SOLVED_TILES + 1))
-        variance = jnp.maximum(sample.kernel.diagonal(x).astype(sample.dtype) - explained, 0)
-        status = first(unless(all_finite(x), Status.NONFINITE_X), smoother.status)
-        return seal(variance, status, (sample, reg, x), smoother.blame)
+        bare = jnp.maximum(sample.kernel.diagonal(x).astype(sample.dtype) - explained, 0)
+        status = first(
+            unless(all_finite(x), Status.NONFINITE_X),
+            unless(((factor >= 0) & jnp.isfinite(factor)).all(), Status.BAD_AMPLITUDE),
+            smoother.status,
+        )
+        if targets is not None:
+            b = gram.centering(targets.reshape(gram.n, -1))
+            factor *= (b * smoother.solve(b)).sum(axis=0).reshape(targets.shape[1:])
+        variance = jnp.tensordot(bare + noise * smoother.shift, factor, 0)
+        return seal(variance, status, (sample, reg, x, factor), smoother.blame)
 
     if reg.ndim == 0:
-        return at(reg)
-    variances, statuses = lax.map(at, reg)
+        return at(reg, factor, targets)
+    columns = None if targets is None else targets.reshape(gram.n, -1).T
+    each = reg, jnp.broadcast_to(factor, reg.shape), columns
+    variances, statuses = lax.map(lambda own: at(*own), each)
     return variances.T, statuses.max()

@@ -10,11 +10,12 @@ from jkm.base.status import Status, deliver, first, poison, unless
 from jkm.base.tables import Data
 from jkm.kernels.base import Kernel
 from jkm.kernels.custom import KernelLike
+from jkm.methods.copies import merged
 from jkm.methods.results import Result
 from jkm.methods.ridge import RidgeResult, read_problem, solve_ridge
 from jkm.methods.selection import loo_errors
 from jkm.methods.targets import from_zero
-from jkm.operators.base import Gram
+from jkm.operators.base import Centering, Gram
 from jkm.operators.costs import Work
 from jkm.operators.planner import plan
 
@@ -59,9 +60,9 @@ def ridge_path(
 ) -> RidgePath:
     """Return the exact leave-one-out error of `ridge` for each of `regs`, and the best fit.
 
-    Each left-out fit keeps the penalty `n·reg` of the full one. Costs O(n·r²) at numerical rank r.
-    At full rank it costs one O(n³) reduction and O(n²) for each reg. The other arguments are those
-    of `ridge`.
+    Each left-out fit keeps the penalty `n·reg` of the full one, and leaves out the row's copies
+    too. Costs O(n·r²) at numerical rank r. At full rank it costs one O(n³) reduction and O(n²) for
+    each reg. The other arguments are those of `ridge`.
 
     >>> x = np.linspace(0, 3, 50)
     >>> path = jkm.ridge_path(x, np.sin(x), [1e-4, 1e-2, 1.0])
@@ -74,7 +75,9 @@ def ridge_path(
     options = {"tol": tol, "rank": rank, "landmarks": landmarks, "max_rank": max_rank, "key": key}
     gram = plan(variable, regs, Work(inverse=True), centering=centering, status=status, **options)
     per_target = per_target and not is_vector
-    path = _path(gram.replace(limit=False), targets, regs, per_target=per_target, vector=is_vector)
+    gram = gram.replace(limit=False)
+    together = merged(variable.sample, targets, centering)
+    path = _path(gram, together, targets, regs, per_target=per_target, vector=is_vector)
     function = path.best.function.replace(schema=variable.schema)
     level = from_zero(path.best.intercept, target_schema)
     path = path.replace(
@@ -84,8 +87,10 @@ def ridge_path(
 
 
 @compiled
-def _path(gram: Gram, y: Array, regs: Array, *, per_target: bool, vector: bool) -> RidgePath:
-    loo, gcv, resolved = loo_errors(gram, y, regs)
+def _path(
+    gram: Gram, together: Centering, y: Array, regs: Array, *, per_target: bool, vector: bool
+) -> RidgePath:
+    loo, gcv, resolved = loo_errors(gram, together, y, regs)
     if not per_target:
         loo, gcv = loo.mean(axis=1), gcv.mean(axis=1)
     finite = jnp.isfinite(loo).reshape(len(regs), -1).all(axis=1)

@@ -35,8 +35,14 @@ FULL_SHRINKAGE = 1e4
 DRIFT = 4
 
 
-def loo_errors(gram: Gram, y: Array, regs: Array) -> tuple[Array, Array, Array]:
-    """Return the leave-one-out and GCV errors, each (regs, targets), and which regs resolve."""
+def loo_errors(
+    gram: Gram, together: Centering, y: Array, regs: Array
+) -> tuple[Array, Array, Array]:
+    """Return the leave-one-out and GCV errors, each (regs, targets), and which regs resolve.
+
+    `together` is the operator's centring, with the weight of each copy moved to its original.
+    """
+    gram = gram if together.scale is None else gram.reweighted(jnp.square(together.scale[:, 0]))
     residuals, free, resolved = leave_one_out(gram, gram.centering(y), regs)
     counted = gram.centering.weigh(jnp.ones_like(y[:, :1]))[:, 0] > 0
     loo = jnp.square(residuals / free[:, :, None]).mean(axis=1)
@@ -54,15 +60,15 @@ def loo_is_affordable(
 
 
 @compiled
-def best_reg(gram: Gram, y: Array, *, per_target: bool) -> Array:
+def best_reg(gram: Gram, together: Centering, y: Array, *, per_target: bool) -> Array:
     """Return the `reg` with the least leave-one-out error, as a constant."""
-    gram, y = lax.stop_gradient((gram, y))
+    gram, together, y = lax.stop_gradient((gram, together, y))
     tiny = float(jnp.finfo(y.dtype).tiny) ** 0.5
     low = jnp.maximum(_least_reg(gram), tiny)
     high = FULL_SHRINKAGE * jnp.maximum(gram.trace() / gram.n, low)
     logs = jnp.linspace(jnp.log(low), jnp.log(high), GRID_SIZES[y.dtype.itemsize])
     regs = jnp.exp(logs)
-    errors, _, _ = loo_errors(gram, _unit(y, per_target), regs)
+    errors, _, _ = loo_errors(gram, together, _unit(y, per_target), regs)
     errors = errors if per_target else errors.sum(axis=1)
     if gram.sample.features is None:
         # An error E in K moves a fit by `E @ residuals / (n·reg)`, so only noiseless targets are
@@ -120,7 +126,7 @@ def estimate_reg(
         data, draws = _pilot_rows(data, draws), draws[:PILOT_ROWS]
     rank, some = max_rank or PILOT_RANK, variable._replace(sample=data.sample)
     pilot = plan(some, None, Work(), centering=data.centering, status=status, rank=rank, key=key)
-    reg = best_reg(pilot, data.y, per_target=per_target)
+    reg = best_reg(pilot, data.centering, data.y, per_target=per_target)
     if max_rank is None:
         reg = _confirmed(reg, pilot, data, draws)
     # The penalty n·reg is a ratio of noise to signal, so it carries over between sample sizes.

@@ -8,7 +8,7 @@ from jax import Array
 
 from jkm.base.arguments import Numeric
 from jkm.base.float64 import in_own_precision
-from jkm.base.precision import compiled
+from jkm.base.precision import RESOLUTION, compiled, epsilon
 from jkm.base.records import Record
 from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.nulls.tails import Null, log_tail
@@ -100,6 +100,8 @@ NullDistribution: TypeAlias = MatchedNull | ResampledNull
 
 @compiled
 def _log_matched(null: MatchedNull, values: Array) -> Array:
+    rounding = RESOLUTION * epsilon(values.dtype) * (jnp.abs(null.mean) + jnp.abs(null.observed))
+    values = jnp.where(jnp.abs(values - null.observed) <= rounding, null.observed, values)
     known, score = (null.mean, 0) if null.score is None else (null.observed, null.score)
     z = score + safe_divide(values - known, null.deviation)
     tail = jnp.vectorize(lambda *parts: log_tail(Null(*parts)), signature="(),(),(),(k),(k)->()")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jkm.base.precision import epsilon
 from jkm.base.tracing import safe_divide
@@ -51,8 +51,7 @@ def permutation_test(
     logs = jnp.stack([jnp.log(a.unit) + jnp.log(b.unit) for a, b in pairs])
     shares, unit = jnp.where(logs > -jnp.inf, jnp.exp(logs - logs.max()), 0), jnp.exp(logs.max())
     mean = sum(a.trace / (n - 1) * b.trace for a, b in pairs)
-    # The barrier gives the statistic and its null one value, where each would round its own.
-    total = lax.optimization_barrier(jnp.maximum(mean + unit * (shares @ products), 0))
+    total = jnp.maximum(mean + unit * (shares @ products), 0)
 
     if count is None:
         summaries = [(invariants(a), invariants(b)) for a, b in pairs]

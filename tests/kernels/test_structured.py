@@ -129,7 +129,7 @@ def test_wider_items_with_unseen_symbols_are_predicted(n, options):
     assert_close(fit.predict(new), ref.predict(k, k_new, y, 0.01), 1e-6)
     if not options:
         own = np.diag(spectrum(new, new, normalize=True))
-        assert_close(fit.variance(new), ref.variance(k, k_new, own, 0.01))
+        assert_close(fit.variance(new, amplitude=1), ref.variance(k, k_new, own, 0.01))
 
 
 def test_samples_of_different_widths_are_compared():

@@ -23,7 +23,7 @@ def test_weighted_fit_and_variance_match_the_formula(form, dtype):
     assert_close(fit.predict(NEW), ref.predict(K, K_NEW, Y, 1e-3, weights=WEIGHTS), accuracy(dtype))
     s = np.sqrt(WEIGHTS / WEIGHTS.mean())
     variance = ref.variance(s[:, None] * K * s, K_NEW * s, 1, 1e-3)
-    assert_close(fit.variance(NEW), variance, accuracy(dtype))
+    assert_close(fit.variance(NEW, amplitude=1), variance, accuracy(dtype))
 
 
 def test_derivatives_match_finite_differences(form):
