@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from jkm.base.precision import compiled
 from jkm.base.sharding import shard_count
-from jkm.base.tracing import is_traced, safe_sqrt
+from jkm.base.tracing import is_traced, safe_divide, safe_sqrt
 from jkm.kernels.discrete import Delta
 from jkm.kernels.samples import Sample
 from jkm.linalg.ties import run_starts, table_keys
@@ -48,9 +48,11 @@ def originals(x: Array, y: Array) -> Array:
     return jnp.where(are_copies & is_rare & is_equal, first, rows)
 
 
-def merged_weights(x: Array, y: Array, weights: Array) -> Array:
-    """Give each row the weights of all its copies. The fit stays the same."""
-    return jnp.zeros_like(weights).at[originals(x, y)].add(weights)
+def without_copies(x: Array, y: Array, weights: Array) -> Array:
+    """Return weights of the same sum, under which each row counts once, however many copies."""
+    source, zeros = originals(x, y), jnp.zeros_like(weights)
+    once = safe_divide(zeros.at[source].add(weights), zeros.at[source].add(jnp.sign(weights)))
+    return once * (weights.sum() / once.sum())
 
 
 def merged(sample: Sample, y: Array, centering: Centering) -> Centering:
@@ -64,7 +66,8 @@ def merged(sample: Sample, y: Array, centering: Centering) -> Centering:
 @compiled
 def _merged(x: Array, y: Array, centering: Centering) -> Centering:
     weights = jnp.square(centering.weigh(jnp.ones_like(y[:, :1])))
-    return centering.replace(scale=safe_sqrt(merged_weights(x, y, weights)))
+    together = jnp.zeros_like(weights).at[originals(x, y)].add(weights)
+    return centering.replace(scale=safe_sqrt(together))
 
 
 def count_distinct(gram: Gram, y: Array) -> Array:

@@ -14,7 +14,7 @@ from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, all_finite, deliver, first, poison, unless
 from jkm.base.tables import Data, Schema
 from jkm.linalg.bending import Side, leave_one_out, meet, ratio, sweeps
-from jkm.methods.copies import merged_weights
+from jkm.methods.copies import without_copies
 from jkm.methods.results import Result
 from jkm.methods.selection import minimizer
 from jkm.methods.targets import from_zero, read_targets
@@ -117,8 +117,8 @@ def _fit(x: Array, y: Array, weights: Array, reg: Array | None) -> SplineResult:
     status = first(status, unless(unit > 0, Status.CONSTANT_X))
 
     if reg is None:
-        together = merged_weights(x[:, None], y[:, None], weights)
-        chosen = _choose_stiffness(*lax.stop_gradient((gaps, y, together)), least, most)
+        once = without_copies(x[:, None], y[:, None], weights)
+        chosen = _choose_stiffness(*lax.stop_gradient((gaps, y, once)), least, most)
         reg = lax.stop_gradient(chosen / weights.sum() * unit * unit * unit)
         stiffness = chosen * (weights.sum() / lax.stop_gradient(weights.sum()))
     else:

@@ -29,7 +29,8 @@ def test_a_traced_fit_on_a_doubled_table_is_that_on_the_table(float32):
 
 @pytest.mark.parametrize("rows", SAMPLES.values(), ids=SAMPLES)
 def test_a_spline_does_not_interpolate_its_copies(rows, dtype):
-    x, noise = RNG.uniform(0, 6, 200), RNG.normal(size=200)
+    rng = np.random.default_rng(1)
+    x, noise = rng.uniform(0, 6, 200), rng.normal(size=200)
     fit, grid = jkm.spline(x[rows], (np.sin(x) + 0.3 * noise)[rows]), np.linspace(0.2, 5.8, 200)
     assert fit.dof < 20
     assert np.mean((fit.predict(grid) - np.sin(grid)) ** 2) < 0.03
