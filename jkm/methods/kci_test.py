@@ -26,6 +26,10 @@ from jkm.operators.factors import smooth_nystrom
 
 # The landmarks of the kernel on z, and of that on the fitted means.
 LANDMARKS = 48
+# The weights of those two kernels and of a constant, which sees a dependence that holds for all z.
+SHARES = 1.4, 1.0, 0.4
+# The coupling of rows is bounded as for linear features. Together the features have this share.
+BIAS_SHARE = 0.7
 # The rank of the unconditional test behind a traced z, which keeps the call linear in n.
 HIDDEN_RANK = 128
 
@@ -45,8 +49,8 @@ def kci_test(
     x is regressed on z. Kernel principal components of its residual and of x itself are regressed
     on z again, and their leave-one-out residuals are `Rx`, scaled down in rows that are fitted
     badly. With `mx` the first fit, and the same for y, the statistic is the off-diagonal mean of
-    `RxRxᵀ ∘ RyRyᵀ ∘ (K_z + K_mx ∘ K_my)`. Its null is the wild bootstrap, by three moments or by
-    `permutations` draws of random signs, and is widened for what the regressions have missed.
+    `RxRxᵀ ∘ RyRyᵀ ∘ (1.4·K_z + K_mx ∘ K_my + 0.4)`. Its null is the wild bootstrap, by three
+    moments or by `permutations` random signs, and is widened for what the regressions have missed.
 
     A variable that z determines has p = 1. A constant z, or one that is None or has no columns,
     gives `hsic_test`. The kernels of x and y see the residuals at the scale of the variables.
@@ -123,14 +127,16 @@ def compare(
     n, order = len(draws), random_rows(draws)
     on_z = z.replace(points=z.points[order], diagonal=z.diagonal[order])
     means = jnp.hstack([x.mean, y.mean])
-    on_both = [
+    parts = [
         smooth_nystrom(on_z, jnp.arange(min(LANDMARKS, n))).factor * on_z.diagonal.mean() ** -0.5,
         gaussian_features(means, means[covering_rows(means, LANDMARKS)], 1.0),
+        jnp.ones_like(means[:, :1]),
     ]
-    weights, of_x, of_y = map(Factor.of, (jnp.hstack(on_both), x.features, y.features))
+    local = jnp.hstack([share**0.5 * part for share, part in zip(SHARES, parts, strict=True)])
+    weights, of_x, of_y = map(Factor.of, (local, x.features, y.features))
 
     # Rows that are fitted from each other have opposed residuals, in x and y alike.
-    bias = (weights.diagonal() * x.coupling * y.coupling).sum()
+    bias = BIAS_SHARE * (weights.diagonal() * x.coupling * y.coupling).sum()
     # At worst both fits miss the same function of z. Their misses are then correlated like a
     # variable with itself, times the share of the residuals that they make up.
     alone = jnp.array([off_diagonal_sum([weights, each, each]) for each in (of_x, of_y)])

@@ -26,8 +26,11 @@ LEAST_RELEVANCE = 0.1
 CLIP = 4
 # The true misfit was up to this many times the prior's figure, and the neighbours' agreement.
 EXPECTED_MARGIN, AGREEMENT_MARGIN = 3.0, 5.0
-# In units of n^(-1/2): the misfit that moves no p-value, and the agreement that is beyond chance.
-HARMLESS, CHANCE = 1.5, 1.5
+# Agreement is more credible after a fit that expects misfit, which adds this many times its own.
+SUSPICION = 2.0
+# In units of n^(-1/2): the misfit that moves no p-value, the agreement that chance can give, and
+# the excess over that from which it counts in full.
+HARMLESS, CHANCE, CERTAIN = 2.0, 1.8, 1.5
 
 
 class Neighbors(NamedTuple):
@@ -96,9 +99,9 @@ class Misfit(NamedTuple):
 
 def shared_misfit(x: Misfit, y: Misfit, n: int) -> Array:
     """Return how far the two fits' misses could correlate their residuals."""
-    expected = EXPECTED_MARGIN * jnp.sqrt(x.expected * y.expected) - HARMLESS / n**0.5
+    error, expected = n**-0.5, jnp.sqrt(x.expected * y.expected)
     # A miss matters only if both fits have one. The mean is the steadier figure while they agree.
     both = jnp.minimum((x.agreement + y.agreement) / 2, jnp.minimum(x.agreement, y.agreement) * 2)
-    seen = jnp.maximum(both.max(), 0)
-    seen = AGREEMENT_MARGIN * seen * jnp.minimum(seen * n**0.5 / CHANCE, 1)
-    return jnp.minimum(jnp.maximum(expected, 0) + seen, 1)
+    seen = jnp.maximum(both.max() + SUSPICION * expected - CHANCE * error, 0)
+    seen *= AGREEMENT_MARGIN * jnp.minimum(seen / (CERTAIN * error), 1)
+    return jnp.minimum(jnp.maximum(EXPECTED_MARGIN * expected - HARMLESS * error, 0) + seen, 1)

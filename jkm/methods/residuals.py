@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jkm.base.arguments import random_rows
-from jkm.base.precision import compiled
+from jkm.base.precision import compiled, epsilon
 from jkm.base.tables import Schema
 from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.kernels.bandwidth import standardize
@@ -35,6 +35,9 @@ COMPONENTS, LANDMARKS = 6, 24
 COORDINATES = 16
 # z determines a variable if nine in ten residuals are below this share of its deviation.
 DETERMINED = 1e-2
+# Such residuals are noise nonetheless, if their mean square is within this factor of nine in ten,
+# neighbours agree by less than this, and their squares exceed so many roundings of the variance.
+EVEN, UNRELATED, ROUNDINGS = 1.0, 0.15, 4
 # The bandwidth on a fitted mean in typical distances, and its least value in deviations of the
 # residuals. Left-out fits differ by the rows that they leave out, so a kernel that resolved a flat
 # mean would see x and y themselves.
@@ -47,7 +50,7 @@ USUAL_SIZE, DAMPING = 1.35, 1.5
 # The median counts as at least this share of the mean, since a rare flag's is near zero.
 LEAST_SIZE = 0.3
 # These share the power between dependence in the mean, in the spread, and on the variable itself.
-FLATTENING, OWN_WEIGHT = 0.15, 1.15
+FLATTENING, OWN_WEIGHT = 0.18, 1.15
 # The second regression starts from the first one's metric, plus this share for all directions.
 ISOTROPY = 0.3
 # The width of the bumps on a fitted mean, in its deviations, and their number.
@@ -275,8 +278,6 @@ def _gather(
     squares = jnp.square(jnp.stack([residuals, variable])).sum(axis=2)
     ordered = jnp.sort(jnp.vstack([squares, sizes]), axis=1)
     (missed, bulk), (noise, variance) = ordered[:2, len(sizes) * 9 // 10], squares.mean(axis=1)
-    # An outlier can inflate the variance until any residual looks small beside it.
-    determined = missed <= jnp.minimum(DETERMINED**2 * variance, bulk / 4)
     mean = variable - residuals
     mean /= jnp.maximum(MEAN_WIDTH * typical_distance(mean), LEAST_WIDTH * jnp.sqrt(noise))
 
@@ -293,4 +294,9 @@ def _gather(
     odds = jnp.clip(((fits.leverages - fits.misfit) / (1 - fits.leverages)).max(axis=0), 0, 1)
     coupling = jnp.square(features).sum(axis=1) * jnp.sqrt(odds)
     misfit = Misfit.of(both, first.on_z.misfit, weights, first.neighbors)
-    return mean, features, coupling, misfit, determined
+
+    # An outlier can inflate the variance until any residual looks small beside it.
+    is_small = missed <= jnp.minimum(DETERMINED**2 * variance, bulk / 4)
+    is_rounding = missed <= ROUNDINGS * epsilon(variance.dtype) * variance
+    is_noise = (noise < EVEN * missed) & (misfit.agreement.max() < UNRELATED) & ~is_rounding
+    return mean, features, coupling, misfit, is_small & ~is_noise

@@ -103,8 +103,9 @@ def plan(
         sample = sample.without_features()
         # A function's coefficients on landmarks need not sum to zero, as an anchor requires. A
         # factor that is only read, or multiplied once, makes no function.
-        if landmarks is None and (not on_pivots or work in (Work(), ONE_PRODUCT)):
-            sample = lowered(sample) if work == ONE_PRODUCT and room is None else anchored(sample)
+        is_once = work._replace(blind=False) == ONE_PRODUCT
+        if landmarks is None and (not on_pivots or is_once or work.blind or work == Work()):
+            sample = lowered(sample) if is_once and room is None else anchored(sample)
         sample = checked(sample) if relative or reg is None else sample
     request = make_request(sample, centering, reg, tol, status, tighten)
 
@@ -115,6 +116,9 @@ def plan(
         return _with_landmarks(request, points, key, limit)
     if on_features:
         return forms.from_features(request, limit=limit)
+    if room is not None and rank is not None and work.blind:
+        shuffled, order = forms.in_own_order(request)
+        return forms.reordered(_with_rank(shuffled, min(room, sample.n), key, limit), sample, order)
     if room is not None and rank is not None:
         return _with_rank(request, min(room, sample.n), key, limit)
     if room is not None and room < sample.n:
