@@ -56,6 +56,11 @@ def test_linear_methods_without_a_penalty_ignore_the_units(dtype):
     assert_close(jkm.ridge(x, Y, **options).predict(x), Y - residuals, tol)
 
 
+def test_a_canonical_direction_has_unit_norm_in_any_units(float32):
+    fit = jkm.kcca(steep(np.float32)[:, :2], Y, n_components=2, kernel=jkm.Linear(), reg=0)
+    assert_close(fit.directions[0].norm(), np.ones(2), 1e-3)
+
+
 @pytest.mark.parametrize("kernel", [jkm.Linear(), jkm.Polynomial(2)], ids=["linear", "quadratic"])
 def test_a_small_penalty_keeps_the_short_columns(kernel, float32):
     x, y, regs = steep(np.float32)[:, :2], Y[:, 1], np.array([1e-7, 1e-5, 1e-3])

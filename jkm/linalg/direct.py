@@ -58,6 +58,7 @@ def _if_finite(decompose: Callable[[Array], Any]) -> Callable[[Array], Any]:
 eigh = unbatched(_if_finite(lambda matrix: jnp.linalg.eigh(matrix.T, symmetrize_input=False)))
 qr = unbatched(lambda tall: tuple(jnp.linalg.qr(tall)))
 qr_triangle = unbatched(lambda tall: jnp.linalg.qr(tall, "r"))
+svd = unbatched(_if_finite(jnp.linalg.svd))
 # The singular values, descending, and the right singular vectors as rows.
 right_singular = unbatched(_if_finite(lambda tall: jnp.linalg.svd(jnp.linalg.qr(tall, "r"))[1:]))
 _cholesky = unbatched(lambda matrix: lax.linalg.cholesky(matrix.T, symmetrize_input=False))

@@ -14,6 +14,7 @@ from jkm.base.status import first
 from jkm.base.tables import Data
 from jkm.base.tracing import is_traced, safe_sqrt
 from jkm.kernels.base import Kernel
+from jkm.kernels.radial import Radial
 from jkm.kernels.samples import Kernels, Sample, read_variables
 from jkm.methods.adaptive import covering_rows, gaussian_features
 from jkm.methods.hsic_test import Limit, hsic_test, paired_test
@@ -22,6 +23,7 @@ from jkm.methods.residuals import Levels, Residualized, label_counts, residualiz
 from jkm.methods.testing import TestResult, cell_by_cell, read_resampling
 from jkm.nulls.permutation import MOST_WEIGHTS
 from jkm.nulls.signs import Factor, off_diagonal_sum, sign_test
+from jkm.operators.anchoring import anchored_if_flat, checked
 from jkm.operators.factors import smooth_nystrom
 
 # The landmarks of the kernel on z, and of that on the fitted means.
@@ -62,7 +64,7 @@ def kci_test(
     key = as_key(key)
     if z is not None and getattr(z, "shape", ())[1:] != (0,):
         variables = read_variables({"x": x, "y": y, "z": z}, kernel, least_rows=8)
-        samples = [variable.sample for variable in variables]
+        samples = [_resolvable(v.sample, is_z=v is variables[2]) for v in variables]
         hidden = is_traced(z)
         if hidden or not _is_constant(z, samples[2].kernel):
             count, _ = read_resampling(permutations, None, samples[2].n)
@@ -71,6 +73,13 @@ def kci_test(
             return cell_by_cell(test, samples, draws, key, levels=levels, count=count).delivered()
     pair = kernel[:2] if isinstance(kernel, tuple) else kernel
     return hsic_test(x, y, kernel=pair, permutations=permutations, key=key)
+
+
+def _resolvable(sample: Sample, is_z: bool) -> Sample:
+    """Anchor or refuse a kernel that is nearly constant, if its centred features are needed."""
+    if isinstance(sample.kernel, Radial):
+        return sample if is_z else checked(sample)
+    return checked(anchored_if_flat(sample.without_features()))
 
 
 def _is_constant(z: Data, kernel: Kernel) -> bool:

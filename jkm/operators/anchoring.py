@@ -21,10 +21,15 @@ REFUSED_ROUNDINGS = 2
 
 def anchored(sample: Sample) -> Sample:
     """Return a sample of the same centred matrix, anchored where that may save digits."""
-    if sample.variation is None or sample.anchored is not None:
+    if sample.anchored is None and is_hidden(sample.variation) and has_offset(sample.kernel):
+        return _anchored(sample)
+    return anchored_if_flat(sample)
+
+
+def anchored_if_flat(sample: Sample) -> Sample:
+    """Anchor a sample only if it is known to need it, since that changes a Nyström model."""
+    if sample.anchored is not None or sample.variation is None or is_hidden(sample.variation):
         return sample
-    if is_hidden(sample.variation):
-        return _anchored(sample) if has_offset(sample.kernel) else sample
     return _anchored(sample) if _is_flat(sample.variation, ANCHOR_ROUNDINGS) else sample
 
 

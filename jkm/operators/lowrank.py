@@ -143,7 +143,7 @@ class LowRank(Gram):
         """Return the eigenpairs of the covariance."""
         covariance = self.covariance() if covariance is None else covariance
         if self.landmarks is None:
-            return self.graded(covariance).spectrum(jnp.ones_like(covariance[0]))
+            return self.graded(covariance).plain_spectrum()
         values, vectors = eigh(lax.stop_gradient(covariance))
         return Spectrum(covariance, jnp.where(values <= self.rounding(), 0, values), vectors)
 

@@ -24,7 +24,7 @@ from jkm.kernels.base import require_true_origin
 from jkm.kernels.samples import Sample, Variable
 from jkm.linalg.cholesky import BLOCK, PartialCholesky
 from jkm.operators import forms
-from jkm.operators.anchoring import anchored, checked, lowered
+from jkm.operators.anchoring import anchored, anchored_if_flat, checked, lowered
 from jkm.operators.base import Centering, Gram, Smoother
 from jkm.operators.costs import (
     TYPICAL_ITERATIONS,
@@ -64,7 +64,6 @@ DOUBT = 4
 GROWN_WIDTHS = tuple(2**power for power in range(6, 15))
 FINAL_WIDTHS = tuple(sorted({16, 32, *GROWN_WIDTHS, *(3 * w // 2 for w in GROWN_WIDTHS[1:])}))
 
-ONE_PRODUCT = Work(products=1)
 
 APPROXIMATE = "Pass `rank=` for an approximation in linear time."
 HIDDEN = " Under a transformation, `max_rank=` keeps data of low rank exact."
@@ -99,13 +98,10 @@ def plan(
     limit, features = is_limit(reg), sample.features if landmarks is None else None
     on_features = features is not None and features.shape[1] <= (room or sample.n)
     if centering.centered and not on_features:
-        on_pivots = rank is not None or (limit and max_rank is not None)
         sample = sample.without_features()
-        # A function's coefficients on landmarks need not sum to zero, as an anchor requires. A
-        # factor that is only read, or multiplied once, makes no function.
-        is_once = work._replace(blind=False) == ONE_PRODUCT
-        if landmarks is None and (not on_pivots or is_once or work.blind or work == Work()):
-            sample = lowered(sample) if is_once and room is None else anchored(sample)
+        if landmarks is None:
+            on_pivots = rank is not None or (limit and max_rank is not None)
+            sample = _for_centering(sample, work, room, on_pivots)
         sample = checked(sample) if relative or reg is None else sample
     request = make_request(sample, centering, reg, tol, status, tighten)
 
@@ -189,6 +185,16 @@ def plan_regression(variables: Sequence[Variable], reg: Array, **options: Any) -
 def regression_work(gy: Gram) -> Work:
     """Return the work of regressing an operator's features on another variable."""
     return solves(gy.factor.shape[1]) if isinstance(gy, LowRank) else Work(inverse=True)
+
+
+def _for_centering(sample: Sample, work: Work, room: int | None, on_pivots: bool) -> Sample:
+    """Keep the digits of a nearly constant kernel, in the cheapest way that the work allows."""
+    if on_pivots:
+        # A function's coefficients on pivots need not sum to zero, as an anchor requires. A factor
+        # that is only read, or compared with another, makes no function.
+        return anchored_if_flat(sample) if work.blind or work == Work() else sample
+    one_product = room is None and work._replace(blind=False) == Work(products=1)
+    return lowered(sample) if one_product else anchored(sample)
 
 
 def _spread(options: dict[str, Any], count: int) -> list[dict[str, Any]]:

@@ -95,5 +95,7 @@ def test_what_cannot_be_anchored_fails_and_a_constant_does_not(float32):
     assert fit(0 * x + 0.1).eigenvalues == 0
     with pytest.raises(jkm.JKMError, match="nearly constant"):
         jkm.hsic(x, y, kernel=lambda a, b: 1e5 + a @ b)
+    with pytest.raises(jkm.JKMError, match="nearly constant"):
+        jkm.kci_test(x, y, y**2, kernel=(kernel, UNIT, UNIT))
     assert jkm.hsic_test(0 * x + 0.1, y, kernel=(kernel, UNIT)).pvalue == 1
     assert jax.jit(jkm.hsic)(0 * WIDE[0] + 0.1, y, kernel=(jkm.Linear(), UNIT)) == 0
