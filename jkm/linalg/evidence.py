@@ -16,8 +16,9 @@ from jkm.linalg.direct import cholesky, invert_lower
 
 # The range of a penalty, for features and targets of about unit size.
 PENALTIES = 1e-6, 1e4
-# Blocks overlap, so each feature's own square is raised by this many roundings.
-JITTER = 128
+# Blocks overlap, so each feature's own square is raised by this many roundings. Where ties make
+# them equal and the factorisation fails, that grows by the second factor.
+JITTER, RETRY = 128, 8
 # A row that alone fixes its fit has no left-out residual, and counts as having this leverage.
 MOST_LEVERAGE = 0.99
 
@@ -58,24 +59,29 @@ class BlockRidge(NamedTuple):
         features = jnp.hstack([block.reshape(len(y), -1) for block in blocks])
         features, y = features - features.mean(axis=0), y - y.mean(axis=0)
         normal, moments, total = features.T @ features, features.T @ y, jnp.square(y).sum()
-        jitter = JITTER * epsilon(y.dtype) * jnp.diag(normal)
+        eps = epsilon(y.dtype)
 
-        def update(_: int, state: tuple[Array, ...]) -> tuple[Array, ...]:
-            penalties = state[0]
-            shifts = penalties[owners] + jitter
+        def update(state: tuple[Array, ...]) -> tuple[Array, ...]:
+            done, jitter, penalties, _, _ = state
+            shifts = penalties[owners] + jitter * jnp.diag(normal)
             whitener = invert_lower(cholesky(normal + jnp.diag(shifts))).T
             weights = whitener @ (whitener.T @ moments)
-            freedom = members @ jnp.maximum(1 - shifts * jnp.square(whitener).sum(axis=1), 0)
+            freedom = members @ (1 - shifts * jnp.square(whitener).sum(axis=1))
             norms = members @ jnp.square(weights).sum(axis=1)
-            left = total - (weights * moments).sum() - penalties @ norms
-            noise = jnp.maximum(left, epsilon(y.dtype) * total)
-            noise /= jnp.maximum(len(y) - 1 - freedom.sum(), 1)
-            better = jnp.where(norms > 0, noise * freedom / norms, jnp.inf)
-            return jnp.clip(better, *PENALTIES), whitener, weights
+            left = jnp.maximum(total - (weights * moments).sum() - penalties @ norms, eps * total)
+            noise = left / jnp.maximum(len(y) - 1 - freedom.sum(), 1)
+            is_used = (norms > 0) & (freedom > JITTER * eps)
+            better = jnp.clip(jnp.where(is_used, noise * freedom / norms, jnp.inf), *PENALTIES)
+            ok = jnp.isfinite(freedom.sum())
+            jitter, penalties = jnp.where(ok, 1, RETRY) * jitter, jnp.where(ok, better, penalties)
+            return done + ok, jitter, penalties, whitener, weights
 
         start = jnp.ones(len(sizes), y.dtype) if start is None else start
-        state = start, normal, moments
-        penalties, whitener, weights = lax.fori_loop(0, updates + 1, update, state)
+        jitter = jnp.asarray(JITTER * eps, y.dtype)
+        state: tuple[Array, ...] = jnp.zeros((), jnp.int32), jitter, start, normal, moments
+        *_, penalties, whitener, weights = lax.while_loop(
+            lambda state: (state[0] <= updates) & (state[1] < 1), update, state
+        )
         return cls(features, penalties, whitener, weights, y - features @ weights)
 
     @classmethod

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jkm.base.arguments import random_rows
-from jkm.base.precision import compiled, epsilon
+from jkm.base.precision import compiled
 from jkm.base.tables import Schema
 from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.kernels.bandwidth import standardize
@@ -35,9 +35,6 @@ COMPONENTS, LANDMARKS = 6, 24
 COORDINATES = 16
 # z determines a variable if nine in ten residuals are below this share of its deviation.
 DETERMINED = 1e-2
-# Such residuals are noise nonetheless, if their mean square is within this factor of nine in ten,
-# neighbours agree by less than this, and their squares exceed so many roundings of the variance.
-EVEN, UNRELATED, ROUNDINGS = 1.0, 0.15, 4
 # The bandwidth on a fitted mean in typical distances, and its least value in deviations of the
 # residuals. Left-out fits differ by the rows that they leave out, so a kernel that resolved a flat
 # mean would see x and y themselves.
@@ -296,7 +293,5 @@ def _gather(
     misfit = Misfit.of(both, first.on_z.misfit, weights, first.neighbors)
 
     # An outlier can inflate the variance until any residual looks small beside it.
-    is_small = missed <= jnp.minimum(DETERMINED**2 * variance, bulk / 4)
-    is_rounding = missed <= ROUNDINGS * epsilon(variance.dtype) * variance
-    is_noise = (noise < EVEN * missed) & (misfit.agreement.max() < UNRELATED) & ~is_rounding
-    return mean, features, coupling, misfit, is_small & ~is_noise
+    determined = missed <= jnp.minimum(DETERMINED**2 * variance, bulk / 4)
+    return mean, features, coupling, misfit, determined
