@@ -16,6 +16,7 @@ import numpy as np
 
 from jkm.base.arguments import exponential_draws
 from jkm.base.extras import extra
+from jkm.base.precision import has_float64
 from jkm.base.status import JKMError
 from jkm.base.tables import read_table
 from jkm.kernels.custom import KernelLike, as_kernel
@@ -36,12 +37,15 @@ kci = "jkm_kci"
 RANK = 64
 # Beyond this size the regressions that were used longest ago are dropped.
 KEPT_BYTES = 2**28
+# Raise this whenever a correction changes the p-values, so that cached ones are computed again.
+REVISION = 1
 
 
 class KCI(CIT_Base):
-    """`kci_test` between two columns given others, or `hsic_test` given none, in float64.
+    """`kci_test` between two columns given others, or `hsic_test` given none.
 
-    `pc` and `fci` build it from their data and from the keywords that they do not know.
+    It computes in float64, except on a TPU. `pc` and `fci` build it from their data and from
+    the keywords that they do not know.
 
     Args:
         data: An (n, d) NumPy array. A column of strings, in an array of objects, holds labels.
@@ -87,14 +91,22 @@ class KCI(CIT_Base):
                 "`cache_path` holds the p-values of other data or settings. Pass a new path."
             )
         self.check_cache_method_consistent(kci, digest)
+        if self.pvalue_cache.get("revision") != REVISION:
+            self._supersede()
 
     def __call__(self, X: int, Y: int, condition_set: Iterable[int] | None = None) -> float:
         """Return the p-value of the null that columns X and Y are independent given the set."""
         (x,), (y,), given, key = self.get_formatted_XYZ_and_cachekey(X, Y, condition_set)
         if key not in self.pvalue_cache:
-            with jax.enable_x64(True):
+            with jax.enable_x64(has_float64()):
                 self.pvalue_cache[key] = float(self._test([x, y], given).pvalue)
         return self.pvalue_cache[key]
+
+    def _supersede(self) -> None:
+        """Set aside the p-values that an earlier form of the tests left in the cache."""
+        earlier = {key: self.pvalue_cache.pop(key) for key in list(self.pvalue_cache) if ";" in key}
+        self.pvalue_cache.setdefault("superseded", {}).update(earlier)
+        self.pvalue_cache["revision"] = REVISION
 
     def _test(self, pair: list[int], given: list[int]) -> TestResult:
         # Each arrangement of numbers and labels compiles, so they come in one order.

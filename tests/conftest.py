@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from jkm.base import resources
+from jkm.methods import testing
 from jkm.operators import dense, planner
 
 _THOROUGH_TESTS = itertools.count(1)
@@ -60,6 +61,7 @@ def float32(_float64):
 @pytest.fixture(params=["dense", "iterative", "streamed", "lowrank"])
 def form(request, monkeypatch):
     """Force one form of the Gram operator on a few hundred rows. Gives the keywords to pass."""
+    testing._in_turn.clear_cache()  # A traced test keeps its plan, which is about to be changed.
     if request.param == "lowrank":
         return {"max_rank": 224}
     if request.param == "dense":

@@ -1,5 +1,7 @@
 """The plug-in for causal-learn."""
 
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -55,6 +57,15 @@ def test_a_cache_file_serves_only_its_own_data_and_settings(tmp_path):
     ]:
         with pytest.raises(jkm.JKMError, match="other data or settings"):
             CIT(other, kci, cache_path=path, **options)
+
+
+def test_a_cache_file_of_an_earlier_test_opens_and_is_computed_again(tmp_path):
+    path = tmp_path / "cache.json"
+    path.write_bytes((Path(__file__).parent / "stored" / "cache-0.2.1.json").read_bytes())
+    data = np.random.default_rng(0).normal(size=(N, 3))
+    test = CIT(data, kci, cache_path=str(path))
+    assert test.pvalue_cache["superseded"].keys() == {"0;1", "0;1|2"}
+    assert_close(test(0, 1, [2]), jkm.kci_test(*data.T).pvalue, 1e-6)
 
 
 def test_bad_input_is_refused_before_the_search():

@@ -73,3 +73,9 @@ def test_dimension_reduction(numbers):
     errors = numbers["mean"]["corner"]
     assert errors["KDR"] < min(errors["SIR"], errors["SAVE"])
     assert numbers["wine"]["gKDR"] > 0.9
+
+
+@pytest.mark.thorough
+def test_size(numbers):
+    assert len(numbers) == 5
+    assert all(max(rates) <= 20 for rates in numbers.values())

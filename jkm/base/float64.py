@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 import jax
 import numpy as np
 
+from jkm.base.precision import require_float64
 from jkm.base.records import Record, is_float64
 from jkm.base.tracing import is_traced
 
@@ -29,6 +30,7 @@ def in_own_precision(method: Callable[P, T]) -> Callable[P, T]:
                 _narrowed(a) if _is_stranded(a) or isinstance(a, jax.Array) else a for a in args
             ]
             return method(*narrow, **kwargs)
+        require_float64()
         with jax.enable_x64(True):
             result = method(*args, **kwargs)
             return _narrowed(result) if is_traced(result) else jax.device_get(result)

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
+from jkm.base.status import JKMError
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -17,16 +19,33 @@ T = TypeVar("T")
 RESOLUTION = 8
 
 
+def has_float64() -> bool:
+    """Say whether the platform factors to float64's accuracy. A TPU's `eigh` stops at 1e-6."""
+    return jax.default_backend() != "tpu"
+
+
+def require_float64() -> None:
+    """Refuse float64 where results would have the digits of float32, and claim more."""
+    if not has_float64():
+        raise JKMError(
+            "The data or the fit are float64, which a TPU cannot factor to that accuracy. Cast the "
+            "data to float32 or leave `jax_enable_x64` off, or run on a CPU or a GPU."
+        )
+
+
 def default_float() -> np.dtype:
-    """Return float64 if JAX has it enabled, and float32 otherwise."""
-    return np.dtype(jax.dtypes.canonicalize_dtype(float))
+    """Return float64 if JAX has it enabled and the platform has it, and float32 otherwise."""
+    return np.dtype(jax.dtypes.canonicalize_dtype(float) if has_float64() else np.float32)
 
 
 def float_dtype(dtype: DTypeLike) -> np.dtype:
     """Return the dtype that data are computed in. Half precision has no factorisations."""
     if not jnp.issubdtype(dtype, jnp.floating):
         return default_float()
-    return np.dtype(np.float32) if np.dtype(dtype).itemsize <= 4 else default_float()
+    if np.dtype(dtype).itemsize <= 4 or not jax.enable_x64.value:
+        return np.dtype(np.float32)
+    require_float64()
+    return np.dtype(np.float64)
 
 
 def common_dtype(dtypes: Iterable[DTypeLike]) -> np.dtype:
@@ -46,15 +65,14 @@ def default_tol(dtype: DTypeLike) -> float:
 
 
 def precise(function: Callable[P, T]) -> Callable[P, T]:
-    """Trace `function` with true float32 products, unless the user has set another precision.
+    """Trace `function` with true float32 products, which every bound and `tol` assume.
 
     Derivative rules are traced after their function has returned, so they need this too.
     """
 
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
-        chosen = jax.config.jax_default_matmul_precision  # type: ignore[attr-defined]
-        with jax.default_matmul_precision(chosen or "highest"):
+        with jax.default_matmul_precision("highest"):
             return function(*args, **kwargs)
 
     return wrapper

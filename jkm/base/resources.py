@@ -97,9 +97,9 @@ def operation_budget() -> float:
 
 @functools.cache
 def _device_memory() -> int:
-    if jax.default_backend() == "cpu":
-        return psutil.virtual_memory().total
-    return jax.local_devices()[0].memory_stats()["bytes_limit"]
+    """Return the limit that the device reports, or the host's memory, as on a CPU."""
+    reported = jax.local_devices()[0].memory_stats() or {}
+    return reported.get("bytes_limit") or psutil.virtual_memory().total
 
 
 class Cost(NamedTuple):

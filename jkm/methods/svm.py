@@ -10,7 +10,7 @@ from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jkm.base.arguments import Numeric, as_count, as_numbers, as_tol
-from jkm.base.precision import compiled, default_tol
+from jkm.base.precision import compiled, default_tol, has_float64
 from jkm.base.records import static
 from jkm.base.sharding import on_any_mesh
 from jkm.base.status import JKMError, Status, all_finite, deliver, first, unless
@@ -139,7 +139,8 @@ def svm(
         sample = anchored(sample.without_features())
     fit = _fit(sample, table.numbers, weights, cost, tol, count=count, steps=steps)
     # Weights on features are accurate in float32 even where the dual that leads to them is not.
-    if dtype == np.float32 and fit.function.points is None and _is_lost_in_rounding(fit, steps):
+    can_widen = dtype == np.float32 and fit.function.points is None and has_float64()
+    if can_widen and _is_lost_in_rounding(fit, steps):
         with jax.enable_x64(True):
             kernel, points, *numbers = _cast(
                 (sample.kernel, sample.points, weights, cost, tol), np.float64

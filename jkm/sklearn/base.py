@@ -15,6 +15,7 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jkm.base.frames import as_frame
+from jkm.base.precision import has_float64
 from jkm.base.tables import Data, read_table
 from jkm.methods.subspace import Subspace
 
@@ -89,7 +90,8 @@ class Estimator(BaseEstimator):
 
     def _fit(self, function: Callable[..., R], rows: Data, *targets: Data, **data: Data) -> R:
         """Call the function in the precision of the rows, and keep its result."""
-        self._x64 = read_table("x", rows).numbers.dtype not in (np.float16, np.float32)
+        is_narrow = read_table("x", rows).numbers.dtype in (np.float16, np.float32)
+        self._x64 = has_float64() and not is_narrow
         with jax.enable_x64(self._x64):
             # JAX arrays would be unpickled as float32 wherever float64 is off.
             self.result_ = jax.device_get(function(rows, *targets, **data, **self._keywords()))

@@ -88,13 +88,15 @@ def test_a_fit_does_not_alias_its_input():
     assert_close(fit.predict(X), before, 0)
 
 
-def test_every_product_asks_for_full_precision(float32):
+@pytest.mark.parametrize("setting", [None, "bfloat16"])
+def test_every_product_asks_for_full_precision(setting, float32):
     def loss(x):
         options = {"max_rank": 10, "reg": 1e-2}
         fits = jkm.ridge(x, Y, **options), jkm.kcca(x, Y), jkm.gkdr(x, Y, 1)
         return fits[0].predict(x).sum() + fits[1].correlations[0] + fits[2].transform(x).sum()
 
-    text = jax.jit(jax.grad(loss)).lower(X).as_text()
+    with jax.default_matmul_precision(setting):
+        text = jax.jit(jax.grad(loss)).lower(X).as_text()
     products = [line for line in text.splitlines() if "dot_general" in line]
     assert products
     assert all("HIGHEST" in line for line in products)
