@@ -52,6 +52,8 @@ FLATTENING, OWN_WEIGHT = 0.18, 1.15
 ISOTROPY = 0.3
 # The width of the bumps on a fitted mean, in its deviations, and their number.
 MEAN_BUMPS = (0.8, 6), (0.25, 16)
+# Beyond this many typical distances from its median, a variable's own features see its logarithm.
+TAIL = 3.0
 # The updates of the penalties in a small regression.
 UPDATES = 4
 # A variable is warped only if that gains this much log likelihood a row.
@@ -122,12 +124,13 @@ def residualize(
     z, variables = _transformed(samples, levels, draws, order)
     kernels = [_kernel(sample, order) for sample in samples[:-1]]
     count, _, width = variables.shape
+    bounded = jax.vmap(_drawn_in)(variables, variables)
     eye = jnp.eye(z.points.shape[1], dtype=variables.dtype)
     columns = max(width, COMPONENTS + 1)
 
     def second_round(first: _Outcome) -> _Round:
         residuals = first.on_mean.residuals[..., :width]
-        points = jnp.stack([jax.vmap(unit_columns)(residuals)[0], variables], axis=1)
+        points = jnp.stack([jax.vmap(unit_columns)(residuals)[0], bounded], axis=1)
         of_residuals, own = _components_of_each(kernels, points).swapaxes(0, 1)
         sizes = SIZE_WEIGHT * _sizes(residuals)
         targets = jnp.dstack([of_residuals, sizes - sizes.mean(axis=1, keepdims=True)])
@@ -143,8 +146,9 @@ def residualize(
     targets, shapes = _padded(variables, columns), jax.eval_shape(_mean_blocks, *[variables[0]] * 2)
     no_mean = [jnp.zeros((count, *block.shape), block.dtype) for block in shapes]
     start = _Round(variables, targets, targets, no_mean, jnp.stack([eye] * count))
-    last, outcomes = lax.scan(play, start, jnp.array([True, False]))
-    done = lax.map(lambda each: _gather(*each), (last, _entry(outcomes, 0), _entry(outcomes, 1)))
+    _, outcomes = lax.scan(play, start, jnp.array([True, False]))
+    parts = variables, bounded, _entry(outcomes, 0), _entry(outcomes, 1)
+    done = lax.map(lambda each: _gather(*each), parts)
     each = enumerate(samples[:-1])
     return [Residualized._make((*_entry(done, i), s.kernel, s.status)) for i, s in each]
 
@@ -229,10 +233,18 @@ def _bumps(points: Array, centres: Array, width: Array | float) -> Array:
     return Gaussian(width * one, one).block(points, centres)
 
 
+def _drawn_in(values: Array, variable: Array) -> Array:
+    """Centre values, and pull in the variable's tails so that they do not set every scale."""
+    head, reach = variable[:LEARNED_ROWS], TAIL * typical_distance(variable)
+    values = reach * jnp.arcsinh((values - jnp.sort(head, axis=0)[len(head) // 2]) / reach)
+    return values - values.mean(axis=-2, keepdims=True)
+
+
 def _mean_blocks(variable: Array, residuals: Array) -> list[Array]:
     """Return features for a smooth or a sharp function of a variable's fit."""
-    mean = variable - residuals
-    mean = safe_divide(mean, safe_sqrt(jnp.stack([mean, residuals]).var(axis=1).sum(axis=1).max()))
+    mean, whole = _drawn_in(jnp.stack([variable - residuals, variable]), variable)
+    spread = jnp.stack([mean, whole - mean]).var(axis=1).sum(axis=1).max()
+    mean = safe_divide(mean, safe_sqrt(spread))
     centres = mean[covering_rows(mean, MEAN_BUMPS[-1][1])]
     return [mean, *(_bumps(mean, centres[:count], width) for width, count in MEAN_BUMPS)]
 
@@ -265,16 +277,15 @@ def _sizes(residuals: Array) -> Array:
 
 
 def _gather(
-    last: _Round, first: _Outcome, second: _Outcome
+    variable: Array, bounded: Array, first: _Outcome, second: _Outcome
 ) -> tuple[Array, Array, Array, Misfit, Array]:
     """Weigh the rows of a variable's residuals, and sum up how well it was fitted."""
-    variable = last.variable
     both = jnp.stack([first.on_z.residuals, first.on_mean.residuals])[..., : variable.shape[1]]
     residuals = both[1]
     sizes = _sizes(residuals)[:, 0] - second.on_z.residuals[:, COMPONENTS] / SIZE_WEIGHT
-    squares = jnp.square(jnp.stack([residuals, variable])).sum(axis=2)
-    ordered = jnp.sort(jnp.vstack([squares, sizes]), axis=1)
-    (missed, bulk), (noise, variance) = ordered[:2, len(sizes) * 9 // 10], squares.mean(axis=1)
+    squares = jnp.square(jnp.stack([variable, residuals, bounded])).sum(axis=2)
+    ordered = jnp.sort(jnp.vstack([squares[1:], sizes]), axis=1)
+    (missed, bulk), (variance, noise) = ordered[:2, len(sizes) * 9 // 10], squares[:2].mean(axis=1)
     mean = variable - residuals
     mean /= jnp.maximum(MEAN_WIDTH * typical_distance(mean), LEAST_WIDTH * jnp.sqrt(noise))
 
