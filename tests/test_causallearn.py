@@ -26,12 +26,12 @@ def arrows(graph):
 
 
 def test_pc_finds_a_collider_and_regresses_each_column_once(float32, monkeypatch):
-    calls, sides = [], causallearn.sides
-    monkeypatch.setattr(causallearn, "sides", lambda *a, **k: calls.append(a) or sides(*a, **k))
+    calls, fit = [], causallearn.residualize
+    monkeypatch.setattr(causallearn, "residualize", lambda *a, **k: calls.append(a) or fit(*a, **k))
     found = pc(DATA, 0.01, kci, max_k=1, show_progress=False)
     assert arrows(found.G) == [[0, 2], [1, 2], [2, 3]]
     assert not jax.config.jax_enable_x64
-    assert {side.residuals.dtype for side in found.test.kept.values()} == {np.dtype(np.float64)}
+    assert {side.features.dtype for side in found.test.kept.values()} == {np.dtype(np.float64)}
     conditional = sum("|" in key for key in found.test.pvalue_cache)
     assert len(calls) == len(found.test.kept) < 2 * conditional
 
@@ -63,7 +63,8 @@ def test_a_cache_file_of_an_earlier_test_opens_and_is_computed_again(tmp_path):
     path = tmp_path / "cache.json"
     path.write_bytes((Path(__file__).parent / "stored" / "cache-0.2.1.json").read_bytes())
     data = np.random.default_rng(0).normal(size=(N, 3))
-    test = CIT(data, kci, cache_path=str(path))
+    with np.printoptions(precision=8, suppress=False):  # causal-learn hashes the printed data.
+        test = CIT(data, kci, cache_path=str(path))
     assert test.pvalue_cache["superseded"].keys() == {"0;1", "0;1|2"}
     assert_close(test(0, 1, [2]), jkm.kci_test(*data.T).pvalue, 1e-6)
 

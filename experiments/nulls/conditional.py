@@ -69,12 +69,24 @@ def strata(count, n=200, spread=3.0, columns=0):
     return draw
 
 
+def _checkerboard(z):
+    return (np.floor(z[0]) + np.floor(z[1])) % 2
+
+
+def _rings(z):
+    return np.floor(1.5 * np.hypot(z[0], z[1])) % 2
+
+
 def _noise(rng, z):
     return rng.normal(size=z.shape[1])
 
 
 BOSTON = real("MASS", "Boston", "crim lstat rm dis indus")
 QUAKES = real("datasets", "quakes", "depth stations lat long", 300)
+AUTO = real("ISLR", "Auto", "horsepower weight year cylinders")
+WAGE = real("ISLR", "Wage", "age year wage", 400)
+DIAMONDS = real("ggplot2", "diamonds", "carat price depth table", 500)
+HITTERS = real("ISLR", "Hitters", "Salary CHits Years Walks PutOuts Errors")
 
 SEEN = {
     "Boston, log crim": additive(BOSTON, lambda z: np.log(z[0]), 1.0),
@@ -112,14 +124,6 @@ SEEN = {
     "1,000 rows, maximum": additive(normal(1000, 5), lambda z: z.max(axis=0), 0.2),
     "1,000 rows, ripples": additive(normal(1000), lambda z: np.sin(4 * np.linalg.norm(z, axis=0))),
     "1,000 rows, norm": additive(normal(1000, 5), lambda z: np.linalg.norm(z, axis=0), 0.1),
-}
-
-AUTO = real("ISLR", "Auto", "horsepower weight year cylinders")
-WAGE = real("ISLR", "Wage", "age year wage", 400)
-DIAMONDS = real("ggplot2", "diamonds", "carat price depth table", 500)
-HITTERS = real("ISLR", "Hitters", "Salary CHits Years Walks PutOuts Errors")
-
-UNSEEN = {
     "Auto, power over weight": additive(AUTO, lambda z: 200 * z[0] / z[1] + (z[2] > 79)),
     "Wage, young and well paid": additive(WAGE, lambda z: 2 * (z[0] < 40) * (z[2] > 100)),
     "diamonds, price a carat": additive(DIAMONDS, lambda z: 2 * np.log(z[1] / z[0])),
@@ -135,7 +139,7 @@ UNSEEN = {
     "sawtooth": additive(uniform(), lambda z: 2 * (z[0] % 1)),
     "cos 6z": additive(normal(), lambda z: np.cos(6 * z[1])),
     "oblique sine": additive(normal(), lambda z: np.sin(2 * (z[0] + z[1]))),
-    "checkerboard": additive(uniform(300, 2), lambda z: (np.floor(z[0]) + np.floor(z[1])) % 2),
+    "checkerboard": additive(uniform(300, 2), _checkerboard),
     "triple product": additive(normal(), lambda z: z.prod(axis=0)),
     "absolute difference": additive(normal(), lambda z: abs(z[0] - z[1]), 0.1),
     "correlated z, squares": additive(correlated(), lambda z: z[0] ** 2 - z[1] * z[2]),
@@ -148,4 +152,47 @@ UNSEEN = {
     "40 rows, square": additive(normal(40, 2), lambda z: z[0] ** 2),
     "60 rows, lognormal z": additive(lognormal(2, 60), lambda z: np.log(z[0] * z[1]) / 2),
     "2,000 rows, oblique step": additive(normal(2000), lambda z: z.sum(axis=0) > 0),
+    "rings": additive(uniform(300, 2), _rings),
+    "checkerboard in 3 columns": additive(normal(400), _checkerboard),
+    "rings in 3 columns": additive(normal(400), _rings),
+    "oblique stripes": additive(uniform(300, 2), lambda z: np.floor(z[0] + z[1]) % 2),
+    "sin 10z": additive(normal(), lambda z: np.sin(10 * z[0])),
+}
+
+AIR = real("datasets", "airquality", "Ozone Solar.R Wind Temp")
+COLLEGE = real("ISLR", "College", "Apps Accept Expend PhD Outstate", 400)
+CARS = real("ISLR", "Carseats", "Price Advertising Age Income")
+HOUSES = real("AER", "HousePrices", "lotsize price bedrooms stories", 400)
+
+UNSEEN = {
+    "air quality, log ozone": additive(AIR, lambda z: np.log(z[0]) + (z[3] > 80)),
+    "College, share accepted": additive(COLLEGE, lambda z: 6 * z[1] / z[0]),
+    "College, applications": additive(COLLEGE, lambda z: z[0] / 1000),
+    "Carseats, any advertising": additive(CARS, lambda z: (z[1] > 0) * z[0] / 60),
+    "houses, price a foot": additive(HOUSES, lambda z: z[1] / z[0] / 4 + (z[3] > 1)),
+    "lognormal z, root": additive(lognormal(2), lambda z: np.sqrt(z[1])),
+    "lognormal z, which is larger": additive(lognormal(2), lambda z: 2 * (z[0] > z[2])),
+    "Student z, product": additive(student(3), lambda z: z[0] * z[1]),
+    "Cauchy z, arctangent": additive(student(1), lambda z: np.arctan(z[0] - z[2])),
+    "steps in three columns": additive(normal(), lambda z: (z > 0.2).sum(axis=0)),
+    "rounded sum": additive(normal(), lambda z: np.round(z[0] + z[1])),
+    "wedge": additive(normal(), lambda z: 2 * (z[0] > abs(z[1]))),
+    "narrow peak": additive(normal(), lambda z: 3 * np.exp(-4 * (z[0] ** 2 + z[1] ** 2))),
+    "least of two": additive(normal(), lambda z: np.minimum(z[0], 2 * z[2]), 0.2),
+    "chirp": additive(uniform(), lambda z: np.sin((z[1] + 2) ** 2)),
+    "cos 3z times z": additive(normal(), lambda z: np.cos(3 * z[0]) * z[2]),
+    "spiral": additive(uniform(300, 2), lambda z: np.sin(np.arctan2(*z) + 4 * np.hypot(*z))),
+    "six sectors": additive(uniform(300, 2), lambda z: np.sin(3 * np.arctan2(*z)) > 0),
+    "Friedman's function": additive(
+        uniform(300, 8), lambda z: 2 * np.sin(z[0] * z[1]) + z[2] ** 2 / 2 + z[3] + z[4] / 2
+    ),
+    "correlated z, step in a difference": additive(correlated(), lambda z: 2 * (z[0] > z[1])),
+    "variance inside a circle": drawn(
+        normal(), lambda r, z: (0.4 + (np.hypot(z[0], z[1]) < 1)) * _noise(r, z)
+    ),
+    "counts at a step": drawn(normal(), lambda r, z: r.poisson(1 + 6 * (z[2] > 0))),
+    "Student noise at a step": drawn(normal(), lambda r, z: 3 * (z[0] > 0) + r.standard_t(2, 200)),
+    "15 strata with slopes": strata(15, columns=1),
+    "30 rows, step": additive(normal(30), lambda z: 2 * (z[1] > 0)),
+    "1,000 rows, wedge": additive(normal(1000), lambda z: z[0] > abs(z[1])),
 }

@@ -1,7 +1,8 @@
 """How much of a regression's residuals is still a function of z.
 
-Two signs tell. The fit's own prior expects some misfit, and more if it needed many degrees of
-freedom. And rows that are neighbours in z share what the fit missed, so their residuals agree.
+Three signs tell. The fit's own prior expects some misfit. Rows that are neighbours in z share what
+the fit missed, so their residuals agree. And a fit that bends between neighbours has met detail at
+the finest scale that the rows resolve, so there is likely more below it.
 """
 
 from typing import NamedTuple
@@ -25,12 +26,12 @@ LEAST_RELEVANCE = 0.1
 # A residual counts for at most this many typical ones.
 CLIP = 4
 # The true misfit was up to this many times the prior's figure, and the neighbours' agreement.
-EXPECTED_MARGIN, AGREEMENT_MARGIN = 3.0, 5.0
-# Agreement is more credible after a fit that expects misfit, which adds this many times its own.
-SUSPICION = 2.0
-# In units of n^(-1/2): the misfit that moves no p-value, the agreement that chance can give, and
-# the excess over that from which it counts in full.
-HARMLESS, CHANCE, CERTAIN = 2.0, 1.8, 1.5
+EXPECTED_MARGIN, AGREEMENT_MARGIN = 3.0, 4.0
+# Agreement is more credible after a fit that bends, or that expects misfit, which has this weight.
+SUSPICION = 1.7
+# In units of n^(-1/2): the misfit that moves no p-value, the most that bending counts, the evidence
+# that chance can give, and the misfit at steps, which neighbours on two sides do not agree on.
+HARMLESS, MOST_BENDING, CHANCE, HIDDEN = 2.0, 2.0, 2.1, 3.0
 
 
 class Neighbors(NamedTuple):
@@ -74,9 +75,16 @@ class Neighbors(NamedTuple):
 
 
 class Misfit(NamedTuple):
-    """The misfit that the prior expects, and the excess correlation of neighbours' residuals."""
+    """The three signs of misfit.
+
+    Attributes:
+        expected: The share of the residuals' variance that the prior puts down to it.
+        bending: How far fitting alone lowers the correlation of neighbours' residuals.
+        agreement: Their correlation beyond that, under each of the two distances.
+    """
 
     expected: Array
+    bending: Array
     agreement: Array
 
     @classmethod
@@ -93,8 +101,8 @@ class Misfit(NamedTuple):
         seen = (r[:, :, None, None] * r[:, near.rows]).sum(axis=(1, 4)) @ closeness
         induced = (weights[:, None, None] * weights[near.rows] * near.correlations).sum(axis=0)
         total = weights @ weights
-        agreement = seen.min(axis=0) - induced @ closeness / total
-        return cls(weights**2 @ expected / total, agreement)
+        bending = -induced @ closeness / total
+        return cls(weights**2 @ expected / total, bending.mean(), seen.min(axis=0) + bending)
 
 
 def shared_misfit(x: Misfit, y: Misfit, n: int) -> Array:
@@ -102,6 +110,8 @@ def shared_misfit(x: Misfit, y: Misfit, n: int) -> Array:
     error, expected = n**-0.5, jnp.sqrt(x.expected * y.expected)
     # A miss matters only if both fits have one. The mean is the steadier figure while they agree.
     both = jnp.minimum((x.agreement + y.agreement) / 2, jnp.minimum(x.agreement, y.agreement) * 2)
-    seen = jnp.maximum(both.max() + SUSPICION * expected - CHANCE * error, 0)
-    seen *= AGREEMENT_MARGIN * jnp.minimum(seen / (CERTAIN * error), 1)
+    bending = jnp.minimum((x.bending + y.bending) / 2, MOST_BENDING * error)
+    evidence = both.max() + jnp.maximum(bending, SUSPICION * expected) - CHANCE * error
+    seen = AGREEMENT_MARGIN * jnp.maximum(evidence, 0)
+    seen += jnp.minimum(seen, HIDDEN * error)
     return jnp.minimum(jnp.maximum(EXPECTED_MARGIN * expected - HARMLESS * error, 0) + seen, 1)

@@ -15,7 +15,7 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jkm.base.frames import as_frame
-from jkm.base.precision import has_float64
+from jkm.base.precision import has_float64, require_float64
 from jkm.base.tables import Data, read_table
 from jkm.methods.subspace import Subspace
 
@@ -107,6 +107,8 @@ class Estimator(BaseEstimator):
     def _apply(self, method: str, X: Data, *others: Data) -> Any:
         """Call a method of the result on new rows, in the precision of the fit."""
         rows = self._read_new(X)
+        if self._x64:
+            require_float64()
         with jax.enable_x64(self._x64):
             return jax.tree.map(np.array, getattr(self.result_, method)(rows, *others))
 

@@ -54,7 +54,7 @@ def test_an_outlier_does_not_make_a_variable_look_determined():
 def test_more_strata_than_the_budget_allows_are_refused():
     x, y = RNG.normal(size=(2, 300))
     with jkm.budget(operations=1e9), pytest.raises(jkm.JKMError, match="rare labels"):
-        jkm.kci_test(x, y, np.arange(300).astype(str))
+        jkm.kci_test(x, y, [f"site {i}" for i in range(300)])
 
 
 @pytest.mark.thorough
