@@ -14,7 +14,7 @@ from jkm import causallearn
 from jkm.causallearn import kci
 from tests.support import assert_close
 
-N = 150
+N = 250
 A, B, U, V = np.random.default_rng(0).normal(size=(4, N))
 MIDDLE = np.abs(A + 0.5) + np.tanh(2 * B) + 0.3 * U
 # A and B collide in the middle, which alone causes the last column.
@@ -62,7 +62,7 @@ def test_a_cache_file_serves_only_its_own_data_and_settings(tmp_path):
 def test_a_cache_file_of_an_earlier_test_opens_and_is_computed_again(tmp_path):
     path = tmp_path / "cache.json"
     path.write_bytes((Path(__file__).parent / "stored" / "cache-0.2.1.json").read_bytes())
-    data = np.random.default_rng(0).normal(size=(N, 3))
+    data = np.random.default_rng(0).normal(size=(150, 3))
     with np.printoptions(precision=8, suppress=False):  # causal-learn hashes the printed data.
         test = CIT(data, kci, cache_path=str(path))
     assert test.pvalue_cache["superseded"].keys() == {"0;1", "0;1|2"}
