@@ -57,8 +57,10 @@ def test_linear_methods_without_a_penalty_ignore_the_units(dtype):
 
 
 def test_a_canonical_direction_has_unit_norm_in_any_units(float32):
-    fit = jkm.kcca(steep(np.float32)[:, :2], Y, n_components=2, kernel=jkm.Linear(), reg=0)
-    assert_close(fit.directions[0].norm(), np.ones(2), 1e-3)
+    many = np.c_[X, np.random.default_rng(1).normal(size=(ROWS, 27))] * np.geomspace(1e-3, 1e4, 30)
+    for x in steep(np.float32)[:, :2], many:
+        fit = jkm.kcca(x, Y, n_components=2, kernel=jkm.Linear(), reg=0)
+        assert_close(fit.directions[0].norm(), np.ones(2), 1e-3)
 
 
 @pytest.mark.parametrize("kernel", [jkm.Linear(), jkm.Polynomial(2)], ids=["linear", "quadratic"])

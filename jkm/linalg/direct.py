@@ -41,6 +41,12 @@ def unbatched(function: Callable[..., T]) -> Callable[..., T]:
     return jax.jit(lambda *args: wrapped(*lax.stop_gradient(args)))
 
 
+def _graded_svd(matrix: Array) -> Any:
+    # LAPACK's default, divide and conquer, loses the small singular values beyond 25 columns.
+    by_qr = functools.partial(lax.linalg.svd, algorithm=lax.linalg.SvdAlgorithm.QR)
+    return lax.platform_dependent(matrix, cpu=by_qr, default=lax.linalg.svd)
+
+
 def _if_finite(decompose: Callable[[Array], Any]) -> Callable[[Array], Any]:
     """Give NaN for a matrix that is not finite, on which a TPU's iteration may never end."""
 
@@ -58,7 +64,7 @@ def _if_finite(decompose: Callable[[Array], Any]) -> Callable[[Array], Any]:
 eigh = unbatched(_if_finite(lambda matrix: jnp.linalg.eigh(matrix.T, symmetrize_input=False)))
 qr = unbatched(lambda tall: tuple(jnp.linalg.qr(tall)))
 qr_triangle = unbatched(lambda tall: jnp.linalg.qr(tall, "r"))
-svd = unbatched(_if_finite(jnp.linalg.svd))
+graded_svd = unbatched(_if_finite(_graded_svd))
 # The singular values, descending, and the right singular vectors as rows.
 right_singular = unbatched(_if_finite(lambda tall: jnp.linalg.svd(jnp.linalg.qr(tall, "r"))[1:]))
 _cholesky = unbatched(lambda matrix: lax.linalg.cholesky(matrix.T, symmetrize_input=False))

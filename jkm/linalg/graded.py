@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jkm.base.precision import RESOLUTION, epsilon, precise
 from jkm.base.tracing import only_by_rule
-from jkm.linalg.direct import cholesky_tangent, invert_lower, qr_triangle, right_singular, svd
+from jkm.linalg.direct import cholesky_tangent, graded_svd, invert_lower, qr_triangle, right_singular
 from jkm.linalg.spectral import PSEUDO_INVERSE_ROOT, Spectrum
 
 
@@ -49,13 +49,13 @@ class Graded(NamedTuple):
     def plain_spectrum(self) -> Spectrum:
         """Return the eigenpairs of the covariance itself, with the rank of the equilibrated one.
 
-        With the columns in order of length, the SVD keeps the short ones, if there are few.
+        With the columns in order of length, the SVD keeps the short ones.
         """
         units, rank = self.units, jnp.count_nonzero(self.spectrum(self.units).values)
         order = jnp.argsort(-units)
         upper = qr_triangle(self.triangle[:, order])
         noise = RESOLUTION * epsilon(units.dtype) * units[order]
-        vectors, singular, _ = svd(jnp.where(jnp.abs(upper) <= noise, 0, upper).T)
+        vectors, singular, _ = graded_svd(jnp.where(jnp.abs(upper) <= noise, 0, upper).T)
         values = jnp.where(jnp.arange(len(units)) < rank, singular**2, 0)
         return Spectrum(self.covariance, values, vectors[jnp.argsort(order)])
 
