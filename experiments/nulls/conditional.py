@@ -87,6 +87,10 @@ AUTO = real("ISLR", "Auto", "horsepower weight year cylinders")
 WAGE = real("ISLR", "Wage", "age year wage", 400)
 DIAMONDS = real("ggplot2", "diamonds", "carat price depth table", 500)
 HITTERS = real("ISLR", "Hitters", "Salary CHits Years Walks PutOuts Errors")
+AIR = real("datasets", "airquality", "Ozone Solar.R Wind Temp")
+COLLEGE = real("ISLR", "College", "Apps Accept Expend PhD Outstate", 400)
+CARS = real("ISLR", "Carseats", "Price Advertising Age Income")
+HOUSES = real("AER", "HousePrices", "lotsize price bedrooms stories", 400)
 
 SEEN = {
     "Boston, log crim": additive(BOSTON, lambda z: np.log(z[0]), 1.0),
@@ -157,14 +161,6 @@ SEEN = {
     "rings in 3 columns": additive(normal(400), _rings),
     "oblique stripes": additive(uniform(300, 2), lambda z: np.floor(z[0] + z[1]) % 2),
     "sin 10z": additive(normal(), lambda z: np.sin(10 * z[0])),
-}
-
-AIR = real("datasets", "airquality", "Ozone Solar.R Wind Temp")
-COLLEGE = real("ISLR", "College", "Apps Accept Expend PhD Outstate", 400)
-CARS = real("ISLR", "Carseats", "Price Advertising Age Income")
-HOUSES = real("AER", "HousePrices", "lotsize price bedrooms stories", 400)
-
-UNSEEN = {
     "air quality, log ozone": additive(AIR, lambda z: np.log(z[0]) + (z[3] > 80)),
     "College, share accepted": additive(COLLEGE, lambda z: 6 * z[1] / z[0]),
     "College, applications": additive(COLLEGE, lambda z: z[0] / 1000),
@@ -195,4 +191,36 @@ UNSEEN = {
     "15 strata with slopes": strata(15, columns=1),
     "30 rows, step": additive(normal(30), lambda z: 2 * (z[1] > 0)),
     "1,000 rows, wedge": additive(normal(1000), lambda z: z[0] > abs(z[1])),
+}
+
+PIMA = real("MASS", "Pima.te", "glu bmi ped age")
+CREDIT = real("ISLR", "Credit", "Income Limit Cards Balance")
+COUNTIES = real("ggplot2", "midwest", "poptotal area percollege percbelowpoverty")
+PAY = real("AER", "CPS1985", "wage education experience", 300)
+
+UNSEEN = {
+    "Pima, high glucose": additive(PIMA, lambda z: 2 * (z[0] > 125) + np.log(z[2])),
+    "Credit, any balance": additive(CREDIT, lambda z: (z[3] > 0) * np.log(z[0]) / 2),
+    "counties, log density": additive(COUNTIES, lambda z: np.log(z[0] / z[1])),
+    "counties, population": additive(COUNTIES, lambda z: z[0] / 1e5),
+    "wages, degrees": additive(PAY, lambda z: 1.0 * (z[1] >= 12) + (z[1] >= 16) + np.log(z[0])),
+    "wages, spread by schooling": drawn(PAY, lambda r, z: (0.3 + (z[1] > 12)) * _noise(r, z)),
+    "lognormal z, least": additive(lognormal(2), lambda z: np.log(z.min(axis=0))),
+    "lognormal z, sine of a log": additive(lognormal(2), lambda z: np.sin(np.log(z[0]))),
+    "Cauchy z, signed root": additive(student(1), lambda z: np.cbrt(z[0] + z[1])),
+    "any above one": additive(normal(), lambda z: 2 * (z.max(axis=0) > 1)),
+    "which is largest": additive(normal(), lambda z: z.argmax(axis=0)),
+    "stairs in a difference": additive(normal(), lambda z: np.ceil((z[0] - z[2]) / 1.5)),
+    "triangle wave": additive(normal(), lambda z: np.arcsin(np.sin(5 * z[1]))),
+    "tanh of a product": additive(normal(), lambda z: np.tanh(3 * z[0] * z[2])),
+    "step times a sine": additive(normal(), lambda z: (z[0] > 0) * 2 * np.sin(2 * z[1])),
+    "city-block norm": additive(normal(), lambda z: abs(z).sum(axis=0), 0.15),
+    "flags in a band": drawn(normal(), lambda r, z: r.random(200) < 0.15 + 0.7 * (abs(z[0]) < 0.6)),
+    "variance in a corner": drawn(
+        normal(), lambda r, z: (0.4 + (z[0] > 0) * (z[1] > 0)) * _noise(r, z)
+    ),
+    "correlated z, step and square": additive(correlated(), lambda z: (z[0] > 0.5) + z[3] ** 2),
+    "15 columns, oblique tanh": additive(normal(300, 15), lambda z: np.tanh(z[:5].sum(axis=0))),
+    "80 rows, sign of a sum": additive(normal(80), lambda z: np.sign(z.sum(axis=0))),
+    "1,000 rows, any above one": additive(normal(1000), lambda z: z.max(axis=0) > 1),
 }

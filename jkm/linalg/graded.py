@@ -11,7 +11,13 @@ from jax import Array, lax
 
 from jkm.base.precision import RESOLUTION, epsilon, precise
 from jkm.base.tracing import only_by_rule
-from jkm.linalg.direct import cholesky_tangent, graded_svd, invert_lower, qr_triangle, right_singular
+from jkm.linalg.direct import (
+    cholesky_tangent,
+    graded_svd,
+    invert_lower,
+    qr_triangle,
+    right_singular,
+)
 from jkm.linalg.spectral import PSEUDO_INVERSE_ROOT, Spectrum
 
 

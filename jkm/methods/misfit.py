@@ -37,8 +37,9 @@ HARMLESS, MOST_BENDING, CHANCE, HIDDEN = 2.0, 2.0, 2.1, 3.0
 class Neighbors(NamedTuple):
     """Each row's nearest rows, and the correlation that fitting alone gives their residuals.
 
-    Both are (n, 2, k). The first distance weighs each column by its part in the fit, and the second
-    weighs all alike, in case the fit has overlooked some.
+    Both are (n, 3, k), for three distances. The first weighs each column by its part in the fit.
+    The second weighs all alike, in case the fit has overlooked some. The third looks only along the
+    fit's main directions, where rows lie close enough to show detail that the fit has smoothed.
     """
 
     rows: Array
@@ -47,8 +48,8 @@ class Neighbors(NamedTuple):
     @classmethod
     def of(cls, z: Covariates, metric: Array, fit: LeftOut) -> "Neighbors":
         """Find the neighbours in time linear in n, for a fit that learned this metric."""
-        n, points, relevance = len(z.points), z.points, jnp.diag(metric)
-        relevance = jnp.sqrt(relevance / relevance.mean() + LEAST_RELEVANCE)
+        n, points, metric = len(z.points), z.points, metric / jnp.diag(metric).mean()
+        relevance = jnp.sqrt(jnp.diag(metric) + LEAST_RELEVANCE)
         order = jnp.arange(n)
         if n > CELL_ROWS:
             centres = z.landmarks[: n // CELL_ROWS + 1]
@@ -61,13 +62,15 @@ class Neighbors(NamedTuple):
             # Among equal rows, as in a stratum, each takes those that follow it.
             later = (jnp.arange(len(rows)) - jnp.arange(len(rows))[:, None]) % len(rows)
 
-            def nearest(scale: Array) -> Array:
-                squares = of_squared_distances(points[rows], points[rows], scale) + 1e-8 * later
+            def nearest(moved: Array) -> Array:
+                squares = (
+                    of_squared_distances(moved, moved, jnp.ones_like(relevance)) + 1e-8 * later
+                )
                 squares = jnp.where(rows[:, None] == rows, jnp.inf, squares)
                 return lax.top_k(-squares.astype(jnp.float32), len(CLOSENESS))[1]
 
-            found = lax.map(nearest, jnp.stack([relevance, jnp.ones_like(relevance)]))
-            found = found.swapaxes(0, 1)
+            own = points[rows]
+            found = lax.map(nearest, jnp.stack([own * relevance, own, own @ metric])).swapaxes(0, 1)
             return cls(rows[found], correlations[jnp.arange(len(rows))[:, None, None], found])
 
         parts = (a.reshape(-1, *a.shape[2:])[:n] for a in lax.map(within, split(order, CELL_ROWS)))
@@ -80,7 +83,7 @@ class Misfit(NamedTuple):
     Attributes:
         expected: The share of the residuals' variance that the prior puts down to it.
         bending: How far fitting alone lowers the correlation of neighbours' residuals.
-        agreement: Their correlation beyond that, under each of the two distances.
+        agreement: Their correlation beyond that, under each distance.
     """
 
     expected: Array
@@ -102,7 +105,7 @@ class Misfit(NamedTuple):
         induced = (weights[:, None, None] * weights[near.rows] * near.correlations).sum(axis=0)
         total = weights @ weights
         bending = -induced @ closeness / total
-        return cls(weights**2 @ expected / total, bending.mean(), seen.min(axis=0) + bending)
+        return cls(weights**2 @ expected / total, bending[:2].mean(), seen.min(axis=0) + bending)
 
 
 def shared_misfit(x: Misfit, y: Misfit, n: int) -> Array:

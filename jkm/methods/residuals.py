@@ -44,6 +44,9 @@ SIZE_WEIGHT, LARGEST_SIZE = 0.3, 5
 # A row whose residual is expected to exceed the median by more than this factor is scaled down,
 # by this power of the excess. A fit that blurs a step misses just there.
 USUAL_SIZE, DAMPING = 1.35, 1.5
+# A spread that z sets is never fitted well. So features lose up to this share of their part along
+# the residual's size, as the share of that size's variance that z explains crosses this range.
+SPREAD_LOSS, EXPLAINED_SPREAD = 0.5, (0.02, 0.08)
 # The median counts as at least this share of the mean, since a rare flag's is near zero.
 LEAST_SIZE = 0.3
 # These share the power between dependence in the mean, in the spread, and on the variable itself.
@@ -282,7 +285,8 @@ def _gather(
     """Weigh the rows of a variable's residuals, and sum up how well it was fitted."""
     both = jnp.stack([first.on_z.residuals, first.on_mean.residuals])[..., : variable.shape[1]]
     residuals = both[1]
-    sizes = _sizes(residuals)[:, 0] - second.on_z.residuals[:, COMPONENTS] / SIZE_WEIGHT
+    actual, surprise = _sizes(residuals)[:, 0], second.on_z.residuals[:, COMPONENTS] / SIZE_WEIGHT
+    sizes = actual - surprise
     squares = jnp.square(jnp.stack([variable, residuals, bounded])).sum(axis=2)
     ordered = jnp.sort(jnp.vstack([squares[1:], sizes]), axis=1)
     (missed, bulk), (variance, noise) = ordered[:2, len(sizes) * 9 // 10], squares[:2].mean(axis=1)
@@ -296,6 +300,9 @@ def _gather(
     gains = (safe_divide(variances, variances.max()) + 0.01) ** -FLATTENING
     gains *= safe_sqrt(safe_divide(variances.sum(), variances @ gains**2))
     features = jnp.hstack([gains * of_residual, OWN_WEIGHT * of_own]) * weights[:, None]
+    explained, (low, high) = 1 - safe_divide(surprise.var(), actual.var()), EXPLAINED_SPREAD
+    loss, along = SPREAD_LOSS * jnp.clip((explained - low) / (high - low), 0, 1), weights * surprise
+    features -= loss * along[:, None] * safe_divide(along @ features, along @ along)
 
     # The squares of a row's correlations with the others sum to these odds.
     fits = jax.tree.map(lambda *a: jnp.stack(a), first.on_z, second.on_z, second.on_mean)
