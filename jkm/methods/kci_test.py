@@ -29,7 +29,7 @@ from jkm.operators.factors import smooth_nystrom
 # The landmarks of the kernel on z, and of that on the fitted means.
 LANDMARKS = 48
 # The weights of those two kernels and of a constant, which sees a dependence that holds for all z.
-SHARES = 1.4, 1.0, 0.4
+SHARES = 1.3, 1.0, 0.45
 # The coupling of rows is bounded as for linear features. Together the features have this share.
 BIAS_SHARE = 0.7
 # The rank of the unconditional test behind a traced z, which keeps the call linear in n.
@@ -51,7 +51,7 @@ def kci_test(
     x is regressed on z. Kernel principal components of its residual and of x itself are regressed
     on z again, and their leave-one-out residuals are `Rx`, scaled down in rows that are fitted
     badly. With `mx` the first fit, and the same for y, the statistic is the off-diagonal mean of
-    `RxRxᵀ ∘ RyRyᵀ ∘ (1.4·K_z + K_mx ∘ K_my + 0.4)`. Its null is the wild bootstrap, by three
+    `RxRxᵀ ∘ RyRyᵀ ∘ (1.3·K_z + K_mx ∘ K_my + 0.45)`. Its null is the wild bootstrap, by three
     moments or by `permutations` random signs, and is widened for what the regressions have missed.
 
     A variable that z determines has p = 1. A constant z, or one that is None or has no columns,

@@ -50,7 +50,8 @@ SPREAD_LOSS, EXPLAINED_SPREAD = 0.5, (0.02, 0.08)
 # The median counts as at least this share of the mean, since a rare flag's is near zero.
 LEAST_SIZE = 0.3
 # These share the power between dependence in the mean, in the spread, and on the variable itself.
-FLATTENING, OWN_WEIGHT = 0.18, 1.15
+# The last is the share that its own features lose of what the residual's features hold already.
+FLATTENING, OWN_WEIGHT, OVERLAP = 0.18, 1.15, 0.3
 # The second regression starts from the first one's metric, plus this share for all directions.
 ISOTROPY = 0.3
 # The width of the bumps on a fitted mean, in its deviations, and their number.
@@ -279,6 +280,16 @@ def _sizes(residuals: Array) -> Array:
     return jnp.minimum(safe_divide(sizes, sizes.mean(axis=-2, keepdims=True)), LARGEST_SIZE)
 
 
+def _features(second: _Outcome) -> Array:
+    """Return the residuals of the two sets of components, in the balance that gives most power."""
+    of_residual, of_own = (fit.residuals[:, :COMPONENTS] for fit in (second.on_z, second.on_mean))
+    variances = jnp.square(of_residual).sum(axis=0)
+    slopes = safe_divide(of_residual.T @ of_own, variances[:, None] + 1e-3 * variances.max())
+    gains = (safe_divide(variances, variances.max()) + 0.01) ** -FLATTENING
+    gains *= safe_sqrt(safe_divide(variances.sum(), variances @ gains**2))
+    return jnp.hstack([gains * of_residual, OWN_WEIGHT * (of_own - OVERLAP * of_residual @ slopes)])
+
+
 def _gather(
     variable: Array, bounded: Array, first: _Outcome, second: _Outcome
 ) -> tuple[Array, Array, Array, Misfit, Array]:
@@ -295,11 +306,7 @@ def _gather(
 
     usual = USUAL_SIZE * jnp.maximum(ordered[2, len(sizes) // 2], LEAST_SIZE)
     weights = (usual / jnp.maximum(sizes, usual)) ** DAMPING * (1 - first.on_z.leverages)
-    of_residual, of_own = (fit.residuals[:, :COMPONENTS] for fit in (second.on_z, second.on_mean))
-    variances = jnp.square(of_residual).sum(axis=0)
-    gains = (safe_divide(variances, variances.max()) + 0.01) ** -FLATTENING
-    gains *= safe_sqrt(safe_divide(variances.sum(), variances @ gains**2))
-    features = jnp.hstack([gains * of_residual, OWN_WEIGHT * of_own]) * weights[:, None]
+    features = _features(second) * weights[:, None]
     explained, (low, high) = 1 - safe_divide(surprise.var(), actual.var()), EXPLAINED_SPREAD
     loss, along = SPREAD_LOSS * jnp.clip((explained - low) / (high - low), 0, 1), weights * surprise
     features -= loss * along[:, None] * safe_divide(along @ features, along @ along)

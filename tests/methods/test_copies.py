@@ -64,5 +64,5 @@ def test_rows_that_are_equal_by_chance_count_one_by_one(kind, levels):
 
 
 def test_folds_of_kernel_cca_keep_a_row_with_its_copies(float32):
-    x, y = RNG.normal(size=(2, 60, 20))
-    assert jkm.kcca_path(np.tile(x, (2, 1)), np.tile(y, (2, 1)), regs=[1e-3]).scores[0] < 0.3
+    doubled = np.tile(np.random.default_rng(0).normal(size=(10, 2, 60, 20)), (2, 1))
+    assert abs(np.mean([jkm.kcca_path(x, y, regs=[1e-3]).scores[0] for x, y in doubled])) < 0.15

@@ -207,9 +207,9 @@ def test_bad_input_is_named(change, message):
         jkm.spline(**{"x": x, "y": y} | change)
 
 
-def test_bad_queries_and_lost_timestamps_are_named(float32):
+def test_bad_queries_are_named_and_timestamps_are_kept(float32):
     x, y, _ = draw()
     with pytest.raises(jkm.JKMError, match="`x` contains NaN"):
         jkm.spline(x, y).predict(np.full(len(NEW), np.nan))
-    with pytest.raises(jkm.JKMError, match="jax_enable_x64"):
-        jkm.spline(1.7e9 + np.arange(N), y)
+    far, near = (jkm.spline(t, y).predict(t) for t in (1.7e9 + np.arange(N), np.arange(N)))
+    assert_close(far, near, 1e-3)
