@@ -1,4 +1,4 @@
-"""How often each test rejects the hard true nulls of `experiments.nulls`."""
+"""How often each test rejects the hard true nulls of `experiments.nulls`, in float32."""
 
 import jax
 import numpy as np
@@ -53,6 +53,7 @@ def percent(pvalues, level=LEVEL):
     return 100 * np.mean(pvalues <= level, axis=-1)
 
 
+@jax.enable_x64(False)
 def main(small=False):
     count, rates = 10 if small else 400, {}
     for half in ("SEEN",) if small else ("SEEN", "UNSEEN"):

@@ -29,9 +29,11 @@ CLIP = 4
 EXPECTED_MARGIN, AGREEMENT_MARGIN = 3.0, 4.0
 # Agreement is more credible after a fit that bends, or that expects misfit, which has this weight.
 SUSPICION = 1.7
-# In units of n^(-1/2): the misfit that moves no p-value, the most that bending counts, the evidence
-# that chance can give, and the misfit at steps, which neighbours on two sides do not agree on.
-HARMLESS, MOST_BENDING, CHANCE, HIDDEN = 2.0, 2.0, 2.1, 3.0
+# In units of n^(-1/2): the misfit that moves no p-value, the evidence that chance can give, and the
+# misfit at steps, which neighbours on two sides do not agree on.
+HARMLESS, CHANCE, HIDDEN = 2.0, 2.1, 3.0
+# In those units too: the bending of a smooth fit, beyond which it counts alone, and its cap.
+USUAL_BENDING, MOST_BENDING = 1.2, 2.0
 
 
 class Neighbors(NamedTuple):
@@ -117,4 +119,5 @@ def shared_misfit(x: Misfit, y: Misfit, n: int) -> Array:
     evidence = both.max() + jnp.maximum(bending, SUSPICION * expected) - CHANCE * error
     seen = AGREEMENT_MARGIN * jnp.maximum(evidence, 0)
     seen += jnp.minimum(seen, HIDDEN * error)
+    seen += jnp.clip(AGREEMENT_MARGIN * (bending - USUAL_BENDING * error), 0, SUSPICION * expected)
     return jnp.minimum(jnp.maximum(EXPECTED_MARGIN * expected - HARMLESS * error, 0) + seen, 1)

@@ -1,8 +1,8 @@
 """The part of a centred Gram matrix that permutations move, and the sums of its powers.
 
 That part is `A = G - cH`, where H is the centring and c makes the trace zero. At a narrow bandwidth
-or with many columns, K is the identity plus entries so small that forming G would round them away.
-The identity is then taken out of K itself.
+or with many columns, K is the identity and a constant, plus entries so small that forming G would
+round them away. Those two are then taken out of K itself.
 """
 
 import dataclasses
@@ -36,10 +36,14 @@ SUBSPACE = 32
 
 
 class _Shifted(Sample):
-    """The sample of `(K - shift·I)/unit`. The last column of `points` numbers the rows."""
+    """K less `shift` on its diagonal and `base` off it, over `unit`.
+
+    The last column of `points` numbers the rows.
+    """
 
     source: Sample = dataclasses.field(kw_only=True)
     shift: Array = dataclasses.field(kw_only=True)
+    base: Array = dataclasses.field(kw_only=True)
     unit: Array = dataclasses.field(kw_only=True)
 
     def block(self, x: Array, y: Array) -> Array:
@@ -49,16 +53,16 @@ class _Shifted(Sample):
 
     def entries(self, values: Array, is_diagonal: Array) -> Array:
         """Return what the kernel's `values` become."""
-        return safe_divide(jnp.where(is_diagonal, values - self.shift, values), self.unit)
+        return safe_divide(values - jnp.where(is_diagonal, self.shift, self.base), self.unit)
 
 
-def _shifted(gram: Gram, shift: Array, unit: Array) -> Gram:
-    """Return the operator of `(K - shift·I)/unit`, for a form that has all of K."""
+def _shifted(gram: Gram, shift: Array, base: Array, unit: Array) -> Gram:
+    """Return the operator of the `_Shifted` sample, for a form that has all of K."""
     source, rows = gram.sample, jnp.arange(gram.n)[:, None]
     kind = source.points.dtype if source.points.dtype.itemsize >= 4 else jnp.int32
     points = jnp.hstack([source.points.astype(kind), rows.astype(kind)])
     parts = source.kernel, points, safe_divide(source.diagonal - shift, unit), None, source.status
-    sample = _Shifted(*parts, source=source, shift=shift, unit=unit)
+    sample = _Shifted(*parts, source=source, shift=shift, base=base, unit=unit)
     if isinstance(gram, Dense):
         return gram.replace(sample=sample, matrix=sample.entries(gram.matrix, rows == rows.T))
     return gram.replace(sample=sample)
@@ -91,13 +95,17 @@ class Traceless(NamedTuple):
             return whole._replace(rounding=whole.rounding + safe_divide(noise, whole.unit))
 
         shift, probe = gram.sample.diagonal.min(), probes(n, 2, dtype).at[:, 0].set(1)
-        sizes = jnp.abs(_shifted(gram, shift, jnp.ones((), dtype)).uncentered(probe)).max(axis=0)
-        is_narrow = sizes[1] < shift
-        shift, unit = shift * is_narrow, sizes.max() + shift * ~is_narrow
-        scaled = _shifted(gram, shift, unit)
+        images = _shifted(gram, shift, 0 * shift, jnp.ones((), dtype)).uncentered(probe)
+        base = images[:, 0].mean() / (n - 1)
+        sizes = jnp.abs(images - base * (probe.sum(axis=0) - probe)).max(axis=0)
+        is_narrow = sizes[1] < shift - base
+        unit = jnp.where(is_narrow, sizes.max(), jnp.abs(images).max() + shift)
+        shift, base = shift * is_narrow, base * is_narrow
+        scaled = _shifted(gram, shift, base, unit)
         level = scaled.trace() / (n - 1)
-        rounding = jnp.where(is_narrow, epsilon(dtype) * n**0.5, safe_divide(gram.rounding(), unit))
-        return cls(scaled, level, unit, (n - 1) * (shift + unit * level), rounding)
+        noise = jnp.where(is_narrow, epsilon(dtype) * n * jnp.abs(base), gram.rounding())
+        rounding = epsilon(dtype) * n**0.5 * is_narrow + safe_divide(noise, unit)
+        return cls(scaled, level, unit, (n - 1) * (shift - base + unit * level), rounding)
 
     def product(self, other: "Traceless", order: Array | None = None) -> Array:
         """Return `Tr(AB)` in the two units, with B's rows in this order."""
@@ -171,7 +179,9 @@ def power_sums(traceless: Traceless) -> PowerSums:
         squares, cubes = squares + diagonal**2, cubes + diagonal**3
         start, extra = jnp.split(probes(n, 2 * min(SUBSPACE, n), own.dtype), 2, axis=1)
         basis = orthonormalize(gram @ orthonormalize(gram @ start))
-        values, _ = eigh(basis.T @ product(basis))
+        # LAPACK can fail on a tight cluster, and these values only shape the tail.
+        apart = 1 + epsilon(own.dtype) ** 0.5 * jnp.linspace(-1, 1, basis.shape[1], dtype=own.dtype)
+        values, _ = eigh(apart[:, None] * (basis.T @ product(basis)) * apart)
         if n <= CUBED_ROWS:
             image = gram.dense() - level * gram.centering(jnp.eye(n, dtype=own.dtype))
         else:

@@ -14,6 +14,7 @@ from tests import reference as ref
 
 def assert_few_rejections(p):
     """Fail if the rejections at 5% or at 0.1% are three standard errors above those levels."""
+    assert np.isfinite(p).all()
     for level in 0.05, 0.001:
         assert np.sum(np.asarray(p) <= level) <= level * len(p) + 3 * np.sqrt(level * len(p)) + 0.5
 
@@ -43,6 +44,11 @@ def test_mmd_test_holds_its_level_at_a_narrow_bandwidth(float32):
     p = batched(mmd_test)(x, x, jkm.Gaussian(scale=0.25))
     assert_few_rejections(p)
     assert 0.4 < p.mean() < 0.65
+
+
+def test_kcca_test_holds_its_level_where_the_matrices_are_the_identity_up_to_rounding(dtype):
+    x, y = np.reshape([*draws(exchangeable.UNSEEN["30 × 1 uniform"], 600)], (2, 300, 30))
+    assert_few_rejections(batched(jkm.kcca_test)(x, y, jkm.Gaussian(scale=0.001))[:, 0])
 
 
 def test_a_narrow_p_value_is_that_of_permuting_the_entries_off_the_diagonal(float32):
@@ -77,22 +83,27 @@ def test_a_second_canonical_pair_that_exists_is_found(dtype):
 
 
 GIVEN_Z = {
-    "Boston, log crim": 50,
+    "Boston, log crim": 30,
     "lognormal z, log": 20,
     "step": 50,
     "high step": 20,
     "sin 4z": 20,
     "sign of a product": 20,
     "norm": 20,
-    "ripples": 20,  # No regression follows it, so the null has to widen.
+    "Cauchy z, linear": 20,
+    "rounded sum": 30,
+    "variance inside a circle": 50,
+    "ripples": 20,
 }
+# No regression follows these, so the null has to widen.
+UNRESOLVED = "rounded sum", "ripples"
 
 
 @pytest.mark.parametrize("name", GIVEN_Z)
 def test_kci_test_holds_its_level_given_a_hard_z(name, dtype):
     data = list(draws(conditional.SEEN[name], GIVEN_Z[name]))
     assert_few_rejections([jkm.kci_test(*each).pvalue for each in data])
-    if name != "ripples":
+    if name not in UNRESOLVED:
         # The noise of one draw is a common cause of the variables of the next.
         causes = [(x - y) / 2**0.5 for x, y, _ in data[1:6]]
         pairs = zip(data, causes, strict=False)
