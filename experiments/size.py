@@ -50,6 +50,7 @@ def given_z(models, count):
 
 
 def percent(pvalues, level=LEVEL):
+    assert np.isfinite(pvalues).all()
     return 100 * np.mean(pvalues <= level, axis=-1)
 
 

@@ -2,8 +2,8 @@
 
 from experiments.nulls.conditional import correlated, lognormal, normal, real, student, uniform
 
-# Multiples of the default bandwidth, from a matrix that is the identity to one that is constant.
-SCALES = 0.001, 0.01, 0.05, 0.25, 1.0, 100.0
+# Multiples of the default bandwidth, from a matrix that is the identity to a nearly constant one.
+SCALES = 0.001, 0.01, 0.05, 0.25, 1.0, 30.0
 
 
 def rounded(rows, step):
