@@ -91,12 +91,12 @@ GIVEN_Z = {
     "sign of a product": 20,
     "norm": 20,
     "Cauchy z, linear": 20,
-    "rounded sum": 30,
+    "odd number of signs": 20,
     "variance inside a circle": 50,
     "ripples": 20,
 }
 # No regression follows these, so the null has to widen.
-UNRESOLVED = "rounded sum", "ripples"
+UNRESOLVED = "odd number of signs", "ripples"
 
 
 @pytest.mark.parametrize("name", GIVEN_Z)
