@@ -94,9 +94,14 @@ class Form(NamedTuple):
     penalties: Array | None
 
 
-def typical_distance(points: Array) -> Array:
-    """Return the median distance between distinct neighbours in a list of shuffled rows, or 1."""
+def typical_distance(points: Array, source: Array | None = None) -> Array:
+    """Return the median distance between distinct neighbours in a list of shuffled rows, or 1.
+
+    Rows that are equal in `source` do not count as distinct.
+    """
     distances = jnp.linalg.norm(jnp.diff(points[:LEARNED_ROWS], axis=0), axis=1)
+    if source is not None:
+        distances *= jnp.diff(source[:LEARNED_ROWS], axis=0).any(axis=1)
     distinct = distances > 64 * epsilon(points.dtype) * distances.max()
     middle = jnp.sort(distances)[-((distinct.sum() + 1) // 2)]
     return jnp.where(distinct.any(), middle, 1)

@@ -213,9 +213,10 @@ def _kernel(sample: Sample, order: Array) -> Radial:
     return kernel.replace(bandwidth=1 / typical_distance((points - points[0]) / kernel.bandwidth))
 
 
-def _components(kernel: Radial, points: Array) -> Array:
+def _components(kernel: Radial, points: Array, variable: Array) -> Array:
     """Return about the leading kernel principal component scores."""
-    sample = variable_of(kernel, points / typical_distance(points)).sample
+    # The residuals of a flag's equal values differ only by the fit, which is a function of z.
+    sample = variable_of(kernel, points / typical_distance(points, variable)).sample
     gram = smooth_nystrom(sample, covering_rows(points, LANDMARKS))
     return gram.root @ eigh(gram.covariance())[1][:, -COMPONENTS:]
 
@@ -224,7 +225,7 @@ def _components_of_each(kernels: list[Radial], points: Array) -> Array:
     """Return the components of each variable's sets of points. Like kernels share a program."""
 
     def of_sets(kernel: Radial, sets: Array) -> Array:
-        return lax.map(lambda each: _components(kernel, each), sets)
+        return lax.map(lambda each: _components(kernel, each, sets[-1]), sets)
 
     if len(set(map(jax.tree.structure, kernels))) > 1:
         return jnp.stack(list(map(of_sets, kernels, points)))
