@@ -58,6 +58,8 @@ ISOTROPY = 0.3
 MEAN_BUMPS = (0.8, 6), (0.25, 16)
 # Beyond this many typical distances from its median, a variable's own features see its logarithm.
 TAIL = 3.0
+# A variable is discrete if two rows are equal with this probability.
+DISCRETE = 0.05
 # The updates of the penalties in a small regression.
 UPDATES = 4
 # A variable is warped only if that gains this much log likelihood a row.
@@ -254,20 +256,27 @@ def _mean_blocks(variable: Array, residuals: Array) -> list[Array]:
     return [mean, *(_bumps(mean, centres[:count], width) for width, count in MEAN_BUMPS)]
 
 
+def _is_discrete(rows: Array) -> Array:
+    return (rows[1:] == rows[:-1]).all(axis=1).mean() > DISCRETE
+
+
 def _solve(z: Covariates, problem: _Round, is_first: Array) -> _Outcome:
     """Play one round for one variable."""
     variable, targets, own, blocks, metric = problem
     on_z, metric = regress(z, targets, blocks, metric, jnp.where(is_first, ROUNDS, 1))
+    # With few values of the variable or of z, a left-out fit gives the row's own value away.
+    is_discrete = _is_discrete(variable) | _is_discrete(z.points)
+    residuals = on_z.residuals * (1 - is_discrete * on_z.leverages[:, None])
 
     def after_first() -> tuple[Neighbors, list[Array], Array, Array]:
         # A function of the fit sharpens the steps that the fit has blurred.
-        blocks = _mean_blocks(variable, on_z.residuals[:, : variable.shape[1]])
+        blocks = _mean_blocks(variable, residuals[:, : variable.shape[1]])
         return Neighbors.of(z, metric, on_z), blocks, 0 * targets, on_z.residuals
 
     def after_second() -> tuple[Neighbors, list[Array], Array, Array]:
         # The law of the variable given z follows from its mean and from the law of its residual.
         unused = jax.tree.map(jnp.zeros_like, jax.eval_shape(Neighbors.of, z, metric, on_z))
-        return unused, blocks, targets - on_z.residuals, own
+        return unused, blocks, targets - residuals, own
 
     neighbors, blocks, fitted, y = lax.cond(is_first, after_first, after_second)
     on_mean = BlockRidge.of([*blocks, fitted], y, UPDATES).left_out()
