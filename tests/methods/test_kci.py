@@ -24,8 +24,9 @@ def test_a_flag_that_moves_neither_variable_keeps_the_level():
     assert_few_rejections(lambda r: (*r.normal(size=(2, 60)), 1.0 * (r.random(60) < 0.5)), 100)
 
 
-@pytest.mark.thorough
-@pytest.mark.parametrize(("permutations", "draws"), [(None, 200), (199, 100)])
+@pytest.mark.parametrize(
+    ("permutations", "draws"), [(None, 200), pytest.param(199, 100, marks=pytest.mark.thorough)]
+)
 def test_rare_flags_that_seldom_meet_keep_the_level(permutations, draws):
     def model(rng):
         return *(1.0 * (rng.random((2, 200)) < 0.1)), rng.normal(size=200)
@@ -81,3 +82,13 @@ def test_kci_test_takes_labels_under_vmap(float32):
     result = jax.vmap(lambda y: jkm.kci_test(np.where(shift + u > 1, "hi", "lo"), y, z))(ys)
     assert result.pvalue[0] > 0.01 > result.pvalue[1]
     assert result.status.tolist() == [0, 0, jkm.Status.NONFINITE_Y]
+
+
+@pytest.mark.parametrize("kind", ["numbers", "labels"])
+def test_a_z_that_moves_nothing_does_not_hide_a_dependence(kind):
+    def log_pvalue(rng):
+        z, u, v, cause = rng.normal(size=(4, 60))
+        given = z if kind == "numbers" else 1.0 * (z > 0)
+        return jkm.kci_test(u + 2 * cause, v + 2 * cause, given).log_pvalue
+
+    assert max(log_pvalue(np.random.default_rng(i)) for i in range(10)) < np.log(0.01)
