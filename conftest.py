@@ -1,3 +1,5 @@
+import os
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,8 @@ import jkm
 
 # The suite's time is compilation, and its arrays are small.
 jax.config.update("jax_disable_most_optimizations", True)
+# The first worker would otherwise take most of a GPU's memory.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 @pytest.fixture(autouse=True, scope="session")

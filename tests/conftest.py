@@ -73,8 +73,8 @@ def form(request, monkeypatch):
     monkeypatch.setattr(planner, "is_hidden", lambda tree: True)
     monkeypatch.setattr(planner, "_sketch_width", lambda sample: 40)
     monkeypatch.setattr(dense, "ROWS_PER_ITERATION", 1)
-    stored = 1 if request.param == "streamed" else resources.CPU.stored_bytes
-    monkeypatch.setattr(
-        resources, "CPU", resources.CPU._replace(direct_rows=0, stored_bytes=stored)
-    )
+    stored = 1 if request.param == "streamed" else resources.platform().stored_bytes
+    sizes = resources.platform()._replace(direct_rows=0, stored_bytes=stored)
+    for name in ("CPU", "ACCELERATOR"):
+        monkeypatch.setattr(resources, name, sizes)
     return {}

@@ -3,6 +3,7 @@
 import resource
 import time
 
+import jax
 import numpy as np
 import pytest
 
@@ -31,6 +32,7 @@ def calls():
 
 
 if __name__ == "__main__":
+    jax.config.update("jax_platforms", "cpu")  # The limits below do not bind a GPU.
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
     resource.setrlimit(resource.RLIMIT_CPU, (PROCESSOR_SECONDS, PROCESSOR_SECONDS))
     for name, call in calls():

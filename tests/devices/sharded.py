@@ -97,6 +97,7 @@ if __name__ == "__main__":
     checks, *cluster = sys.argv[1:]
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_disable_most_optimizations", True)
+    jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", 1 if cluster else 4)
     if cluster:
         address, process = cluster
