@@ -13,13 +13,16 @@ import numpy as np
 
 import jkm
 from experiments.benchmarks import formulas as dense
+from experiments.benchmarks.job import relative_difference
 from experiments.benchmarks.matrix import draw
 from experiments.benchmarks.timing import print_rows, timed
 
-REG = 1e-4
+REG, SECONDS = 1e-4, 1
 SCALES, REGS = np.geomspace(0.25, 4, 8), np.geomspace(1e-5, 1e-1, 20)
 # Both rivals hold the matrix, which beyond this size fits on no device.
 DENSE_ROWS = 50_000
+# The steps of a dense descent all take equally long, so a few are timed for all.
+STEPS, TIMED_STEPS = 100, 2
 
 
 def gpytorch_ridge(x, y, sigma):
@@ -57,12 +60,14 @@ def kdr(x, y, sigma):
     @jax.jit
     def descent(x, y):
         def loss(b):
-            return jnp.log(jnp.trace(dense.conditional(x @ b, y, 0.83, REG)))
+            system = dense.centered(x @ b, 0.83) + len(x) * REG * jnp.eye(len(x))
+            solved = jax.scipy.linalg.solve(system, dense.centered(y, 0.83), assume_a="pos")
+            return jnp.log(jnp.trace(solved))
 
         def step(_, b):
             return jnp.linalg.qr(b - 0.03 * jax.grad(loss)(b))[0]
 
-        return jax.lax.fori_loop(0, 100, step, jnp.eye(x.shape[1], 2))
+        return jax.lax.fori_loop(0, TIMED_STEPS, step, jnp.eye(x.shape[1], 2))
 
     return lambda: jkm.kdr(x, y[:, 0], 2).basis, {"dense JAX": lambda: descent(x, y[:, :1])}
 
@@ -97,14 +102,21 @@ def measure(name):
     x, y, sigma = draw(n, dtype=np.float32)
     ours, rivals = build(jnp.asarray(x), jnp.asarray(y), sigma)
     with jkm.budget(operations=math.inf), jax.default_matmul_precision("highest"):
-        times, _ = timed(ours, 2)
-        theirs = {k: min(timed(f, 2)[0]) for k, f in rivals.items() if n <= DENSE_ROWS}
+        times, answer = timed(ours, 2, SECONDS)
+        runs = {k: timed(f, 2, SECONDS) for k, f in rivals.items() if n <= DENSE_ROWS}
+    theirs = {
+        k: min(run[0]) * (STEPS / TIMED_STEPS if build is kdr else 1) for k, run in runs.items()
+    }
+    answers = ", ".join(
+        relative_difference(answer, np.array(run[1])) for run in runs.values() if build is not kdr
+    )
     ratio = f"{min(theirs.values()) / min(times[1:]):.3g}×" if theirs else ""
     rivals = ", ".join(f"{rival} {seconds:.3g}" for rival, seconds in theirs.items())
     device = jax.devices()[0].device_kind
-    return [name, f"{n:,}", device, f"{min(times[1:]):.3g}", f"{times[0]:.3g}", rivals, ratio]
+    ours = f"{min(times[1:]):.3g}", f"{times[0]:.3g}"
+    return [name, f"{n:,}", device, *ours, rivals, ratio, answers]
 
 
 if __name__ == "__main__":
-    header = "Job", "Rows", "Device", "jkm (s)", "First call (s)", "Rivals (s)", "Ratio"
+    header = "Job", "Rows", "Device", "jkm (s)", "First call (s)", "Rivals (s)", "Ratio", "Answers"
     print_rows(__doc__, header, measure, CASES)

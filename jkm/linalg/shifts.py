@@ -1,6 +1,7 @@
 """`(A + shift·I)⁻¹` for many shifts from one reduction of A to tridiagonal form.
 
-The reduction is the cheap half of an eigendecomposition, and each shift then costs O(n²).
+The reduction is the cheap half of an eigendecomposition, and each shift then costs O(n²). It
+takes a step for each row, so an accelerator does the whole eigendecomposition and then products.
 """
 
 from typing import Any
@@ -17,15 +18,20 @@ UNROLL = 4
 
 
 @unbatched
-def _by_reflections(matrix: Array) -> tuple[Array, Array, Array]:
+def _tridiagonal(matrix: Array) -> tuple[Array, Array, Array]:
+    """Return Q, and the two diagonals of T, with `A = QᵀTQ`."""
     packed, diagonal, below, scales = lax.linalg.tridiagonal(matrix.T, lower=True)
     inner = lax.linalg.householder_product(packed[1:, :-1], scales)
     return jnp.pad(inner.T, [(1, 0), (1, 0)]).at[0, 0].set(1), diagonal, below
 
 
-def _by_eigenvectors(matrix: Array) -> tuple[Array, Array, Array]:
-    values, vectors = eigh(matrix)
-    return vectors.T, values, jnp.zeros_like(values[1:])
+def _gains(values: Array, shifts: Array) -> Array:
+    return jnp.where(values[0] + shifts > 0, 1 / (values[:, None] + shifts), jnp.nan)
+
+
+def _solve(vectors: Array, gains: Array, b: Array) -> Array:
+    rotated = jnp.einsum("nk,snc->ksc", vectors, b) * gains[:, :, None]
+    return jnp.einsum("nk,ksc->snc", vectors, rotated)
 
 
 @jax.custom_jvp
@@ -34,10 +40,17 @@ def shifted_inverses(matrix: Array, b: Array, shifts: Array) -> tuple[Array, Arr
 
     Both are NaN for a shift that leaves the matrix indefinite. Only the first derivative is right.
     """
-    # A = QᵀTQ. Not every accelerator has the reduction, but a diagonal T serves as well.
-    basis, diagonal, below = lax.platform_dependent(
-        matrix, cpu=_by_reflections, default=_by_eigenvectors
-    )
+    return lax.platform_dependent(matrix, b, shifts, cpu=_by_elimination, default=_by_eigenvectors)
+
+
+def _by_eigenvectors(matrix: Array, b: Array, shifts: Array) -> tuple[Array, Array]:
+    values, vectors = eigh(matrix)
+    gains = _gains(values, shifts)
+    return _solve(vectors, gains, b[None]), (vectors**2 @ gains).T
+
+
+def _by_elimination(matrix: Array, b: Array, shifts: Array) -> tuple[Array, Array]:
+    basis, diagonal, below = _tridiagonal(matrix)
     rotated = basis @ b
 
     # With T + sI = LDLᵀ, the diagonal of the inverse is the sum of (L⁻¹Q)² / D over rows.
@@ -70,14 +83,8 @@ def _shifted_inverses_jvp(primals: Any, tangents: Any) -> Any:
     """Take one eigendecomposition and four products, however many shifts there are."""
     (matrix, b, shifts), (d_matrix, d_b, d_shifts) = primals, tangents
     values, vectors = eigh(matrix)
-    gains = 1 / (values[:, None] + shifts)
-    gains = jnp.where(values[0] + shifts > 0, gains, jnp.nan)
-
-    def solve(b: Array) -> Array:
-        rotated = jnp.einsum("nk,snc->ksc", vectors, b) * gains[:, :, None]
-        return jnp.einsum("nk,ksc->snc", vectors, rotated)
-
-    solutions = solve(b[None])
+    gains = _gains(values, shifts)
+    solutions = _solve(vectors, gains, b[None])
     pushed = jnp.einsum("mn,snc->smc", d_matrix, solutions) + d_shifts[:, None, None] * solutions
 
     # The inverse moves by `-gᵢgⱼ` times the rotated change. That product of gains is their divided
@@ -89,4 +96,5 @@ def _shifted_inverses_jvp(primals: Any, tangents: Any) -> Any:
     close = vectors @ jnp.where(tied, change / 2, 0)
     d_diagonals = (vectors * apart) @ gains - (vectors * close) @ gains**2
     d_diagonals -= vectors**2 @ gains**2 * d_shifts
-    return (solutions, (vectors**2 @ gains).T), (solve(d_b - pushed), d_diagonals.T)
+    d_solutions = _solve(vectors, gains, d_b - pushed)
+    return (solutions, (vectors**2 @ gains).T), (d_solutions, d_diagonals.T)
