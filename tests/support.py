@@ -28,6 +28,14 @@ def assert_close(actual, expected, tol=1e-9):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tol * np.abs(expected).max())
 
 
+def assert_few_rejections(pvalues, levels=(0.05, 0.001)):
+    """Fail if the rejections at any of the levels are three standard errors above it."""
+    assert np.isfinite(pvalues).all()
+    for level in levels:
+        expected = level * len(pvalues)
+        assert np.sum(np.asarray(pvalues) <= level) <= expected + 3 * np.sqrt(expected) + 0.5
+
+
 def aligned(actual, expected):
     """Flip the columns of `expected` to the signs of `actual`."""
     return expected * np.sign((np.asarray(actual) * expected).sum(axis=0))

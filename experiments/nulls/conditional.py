@@ -69,6 +69,16 @@ def strata(count, n=200, spread=3.0, columns=0):
     return draw
 
 
+def coded(count, **options):
+    """Return the model of `strata`, with numbers in place of the labels."""
+
+    def draw(rng):
+        x, y, z = strata(count, **options)(rng)
+        return x, y, z.to_numpy(float)
+
+    return draw
+
+
 def _checkerboard(z):
     return (np.floor(z[0]) + np.floor(z[1])) % 2
 
@@ -91,6 +101,10 @@ AIR = real("datasets", "airquality", "Ozone Solar.R Wind Temp")
 COLLEGE = real("ISLR", "College", "Apps Accept Expend PhD Outstate", 400)
 CARS = real("ISLR", "Carseats", "Price Advertising Age Income")
 HOUSES = real("AER", "HousePrices", "lotsize price bedrooms stories", 400)
+PIMA = real("MASS", "Pima.te", "glu bmi ped age")
+CREDIT = real("ISLR", "Credit", "Income Limit Cards Balance")
+COUNTIES = real("ggplot2", "midwest", "poptotal area percollege percbelowpoverty")
+PAY = real("AER", "CPS1985", "wage education experience", 300)
 
 SEEN = {
     "Boston, log crim": additive(BOSTON, lambda z: np.log(z[0]), 1.0),
@@ -191,14 +205,6 @@ SEEN = {
     "15 strata with slopes": strata(15, columns=1),
     "30 rows, step": additive(normal(30), lambda z: 2 * (z[1] > 0)),
     "1,000 rows, wedge": additive(normal(1000), lambda z: z[0] > abs(z[1])),
-}
-
-PIMA = real("MASS", "Pima.te", "glu bmi ped age")
-CREDIT = real("ISLR", "Credit", "Income Limit Cards Balance")
-COUNTIES = real("ggplot2", "midwest", "poptotal area percollege percbelowpoverty")
-PAY = real("AER", "CPS1985", "wage education experience", 300)
-
-UNSEEN = {
     "Pima, high glucose": additive(PIMA, lambda z: 2 * (z[0] > 125) + np.log(z[2])),
     "Credit, any balance": additive(CREDIT, lambda z: (z[3] > 0) * np.log(z[0]) / 2),
     "counties, log density": additive(COUNTIES, lambda z: np.log(z[0] / z[1])),
@@ -223,4 +229,47 @@ UNSEEN = {
     "15 columns, oblique tanh": additive(normal(300, 15), lambda z: np.tanh(z[:5].sum(axis=0))),
     "80 rows, sign of a sum": additive(normal(80), lambda z: np.sign(z.sum(axis=0))),
     "1,000 rows, any above one": additive(normal(1000), lambda z: z.max(axis=0) > 1),
+    "25 coded strata": coded(25),
+}
+
+BIRTHS = real("MASS", "birthwt", "lwt age ptl ftv")
+NATIONS = real("carData", "UN", "ppgdp fertility pctUrban")
+JOURNALS = real("AER", "Journals", "price pages citations foundingyear")
+WIVES = real("carData", "Mroz", "k5 k618 age inc", 400)
+CHICKS = real("datasets", "ChickWeight", "Time Chick", 400)
+FUEL = real("ggplot2", "mpg", "displ cyl year hwy")
+
+UNSEEN = {
+    "births, light mothers": additive(BIRTHS, lambda z: 1.5 * (z[0] < 110) + (z[2] > 0)),
+    "nations, log income": additive(NATIONS, lambda z: np.log(z[0]) - 0.5 * (z[1] > 4)),
+    "nations, income": additive(NATIONS, lambda z: z[0] / 1e4),
+    "journals, price a citation": additive(JOURNALS, lambda z: np.log(z[0] / z[2])),
+    "wives, any young child": additive(WIVES, lambda z: (z[0] > 0) * (z[2] - 30) / 5 + z[1] / 2),
+    "wives, flags by income": drawn(WIVES, lambda r, z: r.random(400) < expit(z[3] / 8 - 2 - z[0])),
+    "chicks, growth": additive(CHICKS, lambda z: z[0] / 8 * (1 + (z[1] > 20))),
+    "cars, litres a cylinder": additive(FUEL, lambda z: 8 * z[0] / z[1] + (z[2] > 2000)),
+    "cars, counts by mileage": drawn(FUEL, lambda r, z: r.poisson(200 / z[3])),
+    "lognormal z, above its median": additive(lognormal(3), lambda z: 1.5 * (z[1] > 1)),
+    "lognormal z, saturation": additive(lognormal(2), lambda z: 3 * z[0] / (1 + z[0] + z[2])),
+    "Student z, capped": additive(student(2), lambda z: np.clip(2 * z[0] - z[1], -1, 2)),
+    "Student z, log norm": additive(student(1), lambda z: np.log(np.linalg.norm(z, axis=0))),
+    "low step": additive(normal(), lambda z: 0.6 * (z[2] > -0.4)),
+    "uneven stairs": additive(normal(), lambda z: np.digitize(z[0], [-1.2, -0.1, 0.3, 1.5])),
+    "under a hyperbola": additive(normal(), lambda z: 1.5 * (z[0] * z[1] > 0.4)),
+    "majority of signs": additive(normal(), lambda z: np.sign(np.sign(z).sum(axis=0))),
+    "range of three": additive(normal(), lambda z: np.ptp(z, axis=0), 0.2),
+    "square wave": additive(normal(), lambda z: np.sign(np.sin(3 * z[1]))),
+    "sum of two waves": additive(normal(), lambda z: np.sin(5 * z[0]) + np.cos(3 * z[2])),
+    "angle": additive(normal(), lambda z: np.arctan2(z[0], z[1]) / 2),
+    "one column picks another": additive(normal(), lambda z: np.where(z[0] > 0, z[1], z[2])),
+    "ridge along a parabola": additive(normal(), lambda z: 2 * np.exp(-((z[1] - z[0] ** 2) ** 2))),
+    "variance by the norm": drawn(normal(), lambda r, z: np.hypot(z[0], z[1]) * _noise(r, z)),
+    "waiting times": drawn(normal(), lambda r, z: r.exponential(np.exp(z[0] - (z[1] > 0)))),
+    "zeros below a step": drawn(normal(), lambda r, z: (z[0] > -0.3) * r.gamma(2, size=200)),
+    "12 columns, step times a slope": additive(normal(300, 12), lambda z: (z[4] > 0) * z[9] * 2),
+    "correlated z, largest": additive(correlated(), lambda z: z.max(axis=0), 0.2),
+    "8 coded strata with slopes": coded(8, columns=2),
+    "45 coded strata": coded(45, spread=1.0),
+    "50 rows, absolute value": additive(normal(50, 2), lambda z: 2 * abs(z[0])),
+    "1,000 rows, majority of signs": additive(normal(1000), lambda z: np.sign(z).sum(axis=0) > 0),
 }

@@ -30,8 +30,11 @@ from jkm.operators.factors import smooth_nystrom
 # The form is learned on this many rows, and then fitted to all.
 LEARNED_ROWS = 600
 # The widths of the Gaussian kernels, in typical distances, and their landmarks. A label adds one.
-WIDTHS = 1.0, 0.4
+WIDE, NARROW = 1.0, 0.4
 WIDE_LANDMARKS, LANDMARKS = 24, 56
+# Numbers may be the codes of strata, if this share of the rows repeat a landmark. The narrow kernel
+# then has this width, which gives each stratum a mean of its own.
+STRATIFIED, STRATUM_WIDTH = 0.9, 0.02
 # The spacing, in standard deviations, and the number of the bumps that make up a curve.
 BROAD, MEDIUM, SHARP, SURFACE = (1.6, 4), (1.0, 6), (0.29, 18), (0.58, 8)
 # The broad curves of all columns have at most this many bumps.
@@ -54,12 +57,14 @@ class Covariates(Record):
         points: The warped numeric columns, and then a block of indicators for each label column.
         raw: The numeric columns before warping, in which a target may well be linear.
         landmarks: Some of the `points`, which cover the others.
+        widths: Those of the two Gaussian kernels, in typical distances.
         labels: The size of each block of indicators.
     """
 
     points: Array
     raw: Array
     landmarks: Array
+    widths: Array
     labels: tuple[int, ...] = static()
 
     @classmethod
@@ -68,8 +73,13 @@ class Covariates(Record):
         n, width = len(points), 300 + 2 * raw.shape[1] + 3 * sum(labels)
         cost = Cost(4 * raw.dtype.itemsize * (n + width) * width, 8 * (n + width) * width**2)
         cost.require(n, "Merge the rare labels of `z`, or drop some of its columns.")
-        rows = covering_rows(points, LANDMARKS + sum(labels))
-        return cls(points, raw, points[rows], labels)
+        landmarks = points[covering_rows(points, LANDMARKS + sum(labels))]
+        equal = (points[:LEARNED_ROWS, None] == landmarks).all(axis=2)
+        repeats = (equal & (equal.sum(axis=0) > 1)).any(axis=1).mean()
+        widths = jnp.array(
+            [WIDE, jnp.where(repeats > STRATIFIED, STRATUM_WIDTH, NARROW)], raw.dtype
+        )
+        return cls(points, raw, landmarks, widths, labels)
 
     def head(self) -> "Covariates":
         """Return the rows that a form is learned on."""
@@ -148,7 +158,7 @@ def _blocks(z: Covariates, form: Form, given: list[Array]) -> list[Array]:
     unit = typical_distance(lax.stop_gradient(points))
     along = z.points @ form.axes
     u, v = _bumps(z.points @ form.pair, *SURFACE).swapaxes(0, 1)
-    widths = unit * np.array(WIDTHS, points.dtype)
+    widths = unit * z.widths
     wide, narrow = lax.map(lambda width: gaussian_features(points, anchors, width), widths)
     return [
         *_broad_blocks(z),

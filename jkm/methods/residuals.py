@@ -58,10 +58,6 @@ ISOTROPY = 0.3
 MEAN_BUMPS = (0.8, 6), (0.25, 16)
 # Beyond this many typical distances from its median, a variable's own features see its logarithm.
 TAIL = 3.0
-# A variable is discrete if two rows are equal with this probability.
-DISCRETE = 0.05
-# A fit is flat if it leaves this share of the variance.
-FLAT = 0.85
 # The updates of the penalties in a small regression.
 UPDATES = 4
 # A variable is warped only if that gains this much log likelihood a row.
@@ -258,18 +254,13 @@ def _mean_blocks(variable: Array, residuals: Array) -> list[Array]:
     return [mean, *(_bumps(mean, centres[:count], width) for width, count in MEAN_BUMPS)]
 
 
-def _is_discrete(rows: Array) -> Array:
-    return (rows[1:] == rows[:-1]).all(axis=1).mean() > DISCRETE
-
-
 def _solve(z: Covariates, problem: _Round, is_first: Array) -> _Outcome:
     """Play one round for one variable."""
     variable, targets, own, blocks, metric = problem
     on_z, metric = regress(z, targets, blocks, metric, jnp.where(is_first, ROUNDS, 1))
-    # A left-out fit gives the row's own value away if it is flat, or the data take few values.
-    is_flat = is_first & (jnp.square(on_z.residuals).sum() > FLAT * jnp.square(targets).sum())
-    in_sample = is_flat | _is_discrete(variable) | _is_discrete(z.points)
-    residuals = on_z.residuals * (1 - in_sample * on_z.leverages[:, None])
+    # The next regression takes the fit to all rows. Left-out fits differ among like rows just by
+    # each row's own value, which that regression would then recover.
+    residuals = on_z.residuals * (1 - on_z.leverages[:, None])
 
     def after_first() -> tuple[Neighbors, list[Array], Array, Array]:
         # A function of the fit sharpens the steps that the fit has blurred.

@@ -6,22 +6,23 @@ import pandas as pd
 import pytest
 
 import jkm
-from tests.support import assert_close
+from experiments.nulls import conditional
+from tests.support import assert_close, assert_few_rejections
 
 RNG = np.random.default_rng(0)
 
 
-def assert_few_rejections(model, draws, **options):
-    """Fail if the rejections at 5% or at 0.5% are three standard errors above those levels."""
-    p = np.array(
-        [jkm.kci_test(*model(np.random.default_rng(i)), **options).pvalue for i in range(draws)]
-    )
-    for level in 0.05, 0.005:
-        assert np.mean(p <= level) <= level + 3 * np.sqrt(level / draws)
+def pvalues(model, draws, **options):
+    data = (model(np.random.default_rng(i)) for i in range(draws))
+    return np.array([jkm.kci_test(*each, **options).pvalue for each in data])
+
+
+def assert_level(model, draws, **options):
+    assert_few_rejections(pvalues(model, draws, **options), (0.05, 0.005))
 
 
 def test_a_flag_that_moves_neither_variable_keeps_the_level():
-    assert_few_rejections(lambda r: (*r.normal(size=(2, 60)), 1.0 * (r.random(60) < 0.5)), 100)
+    assert_level(lambda r: (*r.normal(size=(2, 60)), 1.0 * (r.random(60) < 0.5)), 100)
 
 
 @pytest.mark.parametrize(
@@ -31,7 +32,7 @@ def test_rare_flags_that_seldom_meet_keep_the_level(permutations, draws):
     def model(rng):
         return *(1.0 * (rng.random((2, 200)) < 0.1)), rng.normal(size=200)
 
-    assert_few_rejections(model, draws, permutations=permutations)
+    assert_level(model, draws, permutations=permutations)
 
 
 @pytest.mark.thorough
@@ -42,7 +43,7 @@ def test_many_small_strata_keep_the_level(count, kind):
         x, y = rng.normal(size=(2, 200)) + 3 * rng.normal(size=(2, count))[:, strata]
         return x, y, strata.astype(kind)
 
-    assert_few_rejections(model, 100)
+    assert_level(model, 100)
 
 
 @pytest.mark.thorough
@@ -92,3 +93,20 @@ def test_a_z_that_moves_nothing_does_not_hide_a_dependence(kind):
         return jkm.kci_test(u + 2 * cause, v + 2 * cause, given).log_pvalue
 
     assert max(log_pvalue(np.random.default_rng(i)) for i in range(10)) < np.log(0.01)
+
+
+def test_a_z_that_moves_both_variables_does_not_hide_a_dependence():
+    def model(rng):
+        z, u, v, cause = rng.normal(size=(4, 200))
+        return z + u + 0.7 * cause, z + v + 0.7 * cause, z
+
+    assert np.mean(pvalues(model, 30) < 0.05) >= 0.8
+
+
+def test_strata_coded_as_numbers_do_not_hide_a_dependence():
+    def model(rng):
+        x, y, z = conditional.coded(25)(rng)
+        cause = rng.normal(size=200)
+        return x + cause, y + cause, z[:, 0]
+
+    assert pvalues(model, 10).max() < 0.01

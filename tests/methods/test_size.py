@@ -10,13 +10,7 @@ import jkm
 from experiments.nulls import canonical, conditional, exchangeable
 from experiments.size import draws, mmd_test
 from tests import reference as ref
-
-
-def assert_few_rejections(p):
-    """Fail if the rejections at 5% or at 0.1% are three standard errors above those levels."""
-    assert np.isfinite(p).all()
-    for level in 0.05, 0.001:
-        assert np.sum(np.asarray(p) <= level) <= level * len(p) + 3 * np.sqrt(level * len(p)) + 0.5
+from tests.support import assert_few_rejections
 
 
 @functools.cache
