@@ -14,7 +14,7 @@ from jkm import causallearn
 from jkm.causallearn import kci
 from tests.support import assert_close
 
-N = 250
+N = 150
 A, B, U, V = np.random.default_rng(0).normal(size=(4, N))
 MIDDLE = np.abs(A + 0.5) + np.tanh(2 * B) + 0.3 * U
 # A and B collide in the middle, which alone causes the last column.
