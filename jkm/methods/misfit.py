@@ -34,6 +34,8 @@ SUSPICION = 1.7
 HARMLESS, CHANCE, HIDDEN = 2.0, 2.1, 3.0
 # In those units too: the bending of a smooth fit, beyond which it counts alone, and its cap.
 USUAL_BENDING, MOST_BENDING = 1.2, 2.0
+# Bending along the fit's main directions, as on a staircase, has this weight and this cap.
+STAIRS_WEIGHT, MOST_STAIRS = 1.6, 1.45
 
 
 class Neighbors(NamedTuple):
@@ -85,7 +87,7 @@ class Misfit(NamedTuple):
     Attributes:
         expected: The share of the residuals' variance that the prior puts down to it.
         bending: How far fitting alone lowers the correlation of neighbours' residuals.
-        agreement: Their correlation beyond that, under each distance.
+        agreement: Their correlation beyond that. Both have an entry for each distance.
     """
 
     expected: Array
@@ -107,7 +109,7 @@ class Misfit(NamedTuple):
         induced = (weights[:, None, None] * weights[near.rows] * near.correlations).sum(axis=0)
         total = weights @ weights
         bending = -induced @ closeness / total
-        return cls(weights**2 @ expected / total, bending[:2].mean(), seen.min(axis=0) + bending)
+        return cls(weights**2 @ expected / total, bending, seen.min(axis=0) + bending)
 
 
 def shared_misfit(x: Misfit, y: Misfit, n: int) -> Array:
@@ -115,8 +117,12 @@ def shared_misfit(x: Misfit, y: Misfit, n: int) -> Array:
     error, expected = n**-0.5, jnp.sqrt(x.expected * y.expected)
     # A miss matters only if both fits have one. The mean is the steadier figure while they agree.
     both = jnp.minimum((x.agreement + y.agreement) / 2, jnp.minimum(x.agreement, y.agreement) * 2)
-    bending = jnp.minimum((x.bending + y.bending) / 2, MOST_BENDING * error)
-    evidence = both.max() + jnp.maximum(bending, SUSPICION * expected) - CHANCE * error
+    bends = (x.bending + y.bending) / 2
+    bending = jnp.minimum(bends[:2].mean(), MOST_BENDING * error)
+    stairs = jnp.minimum(STAIRS_WEIGHT * bends[2], MOST_STAIRS * error)
+    evidence = (
+        both.max() + jnp.stack([bending, stairs, SUSPICION * expected]).max() - CHANCE * error
+    )
     seen = AGREEMENT_MARGIN * jnp.maximum(evidence, 0)
     seen += jnp.minimum(seen, HIDDEN * error)
     seen += jnp.clip(AGREEMENT_MARGIN * (bending - USUAL_BENDING * error), 0, SUSPICION * expected)

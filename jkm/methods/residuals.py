@@ -51,13 +51,16 @@ SPREAD_LOSS, EXPLAINED_SPREAD = 0.5, (0.02, 0.08)
 LEAST_SIZE = 0.3
 # These share the power between dependence in the mean, in the spread, and on the variable itself.
 # The last is the share that its own features lose of what the residual's features hold already.
-FLATTENING, OWN_WEIGHT, OVERLAP = 0.18, 1.15, 0.3
+FLATTENING, OWN_WEIGHT, OVERLAP = 0.18, 1.1, 0.3
 # The second regression starts from the first one's metric, plus this share for all directions.
 ISOTROPY = 0.3
 # The width of the bumps on a fitted mean, in its deviations, and their number.
 MEAN_BUMPS = (0.8, 6), (0.25, 16)
 # Beyond this many typical distances from its median, a variable's own features see its logarithm.
 TAIL = 3.0
+# Left-out fits differ among like rows just by each row's own value, which a regression on them
+# would recover. So a fit that serves as a regressor keeps the row's leverage, up to this much.
+OWN_SHARE = 0.1
 # The updates of the penalties in a small regression.
 UPDATES = 4
 # A variable is warped only if that gains this much log likelihood a row.
@@ -258,9 +261,7 @@ def _solve(z: Covariates, problem: _Round, is_first: Array) -> _Outcome:
     """Play one round for one variable."""
     variable, targets, own, blocks, metric = problem
     on_z, metric = regress(z, targets, blocks, metric, jnp.where(is_first, ROUNDS, 1))
-    # The next regression takes the fit to all rows. Left-out fits differ among like rows just by
-    # each row's own value, which that regression would then recover.
-    residuals = on_z.residuals * (1 - on_z.leverages[:, None])
+    residuals = on_z.residuals * (1 - jnp.minimum(on_z.leverages[:, None], OWN_SHARE))
 
     def after_first() -> tuple[Neighbors, list[Array], Array, Array]:
         # A function of the fit sharpens the steps that the fit has blurred.
