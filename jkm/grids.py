@@ -3,12 +3,13 @@
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+lazy from jax.extend.core import jaxprs_in_params
 
 from jkm.base.arguments import as_count
 from jkm.base.progress import progress_bar
@@ -16,10 +17,8 @@ from jkm.base.resources import memory_budget, platform
 from jkm.base.status import JKMError
 from jkm.base.tracing import is_traced
 
-T = TypeVar("T")
 
-
-def sweep(
+def sweep[T](
     fn: Callable[..., T],
     grids: Mapping[str, Any],
     *,
@@ -87,7 +86,7 @@ def sweep(
     )
 
 
-def _spread(run: Callable[[Any], T], mesh: jax.sharding.Mesh) -> Callable[[Any], T]:
+def _spread[T](run: Callable[[Any], T], mesh: jax.sharding.Mesh) -> Callable[[Any], T]:
     """Run each device on its own part of a batch, and give all of them the results."""
     cells = jax.P(mesh.axis_names)
 
@@ -103,7 +102,7 @@ def _as_axis(name: str, values: Any) -> Array:
         axis = jnp.asarray(
             values if isinstance(values, Array) or is_traced(values) else np.asarray(values)
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise JKMError(
             f"`grids[{name!r}]` is not numeric. Loop over such values in Python."
         ) from None
@@ -121,8 +120,6 @@ def _cells_that_fit(fn: Callable[[Any], Any], point: Any) -> int:
 
 
 def _array_bytes(jaxpr: Any) -> Iterator[int]:
-    from jax.extend.core import jaxprs_in_params
-
     for equation in jaxpr.eqns:
         for aval in (v.aval for v in equation.outvars if hasattr(v.aval, "dtype")):
             yield math.prod(aval.shape) * aval.dtype.itemsize

@@ -53,6 +53,14 @@ def dtype(request, _float64):
 
 
 @pytest.fixture
+def optimized():
+    """Compile as users do, with XLA's optimisations."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
+
+
+@pytest.fixture
 def float32(_float64):
     with jax.enable_x64(False):
         yield

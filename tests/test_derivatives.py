@@ -82,21 +82,11 @@ def assert_two_derivatives(call, step=STEP, **options):
         np.testing.assert_allclose(slopes[1:], expected[1:], rtol=1e-3, atol=1e-6 * at[0])
 
 
-def refusal_of(check):
-    """Run a check, and return the message if it is refused. That depends on JAX's version."""
-    try:
-        check()
-    except TypeError as error:
-        return str(error)
-    return None
-
-
 @pytest.mark.thorough
 @pytest.mark.parametrize("form", ["dense", "streamed", "lowrank"], indirect=True)
 @pytest.mark.parametrize("name", CALLS)
 def test_on_each_form(name, form):
-    refusal = refusal_of(lambda: assert_two_derivatives(CALLS[name], tol=1e-10, **form))
-    assert not refusal or (name == "long path" and "max_rank" in form and "twice" in refusal)
+    assert_two_derivatives(CALLS[name], tol=1e-10, **form)
 
 
 @pytest.mark.parametrize("name", ["hsic", "kpca"])
@@ -109,12 +99,12 @@ def test_a_loop_does_not_make_a_second_derivative_wrong(name):
     def total(scale):
         return jax.lax.map(cell, scale * np.array([1.0, 2.0])).sum()
 
-    def compare():
-        down, at, up = (total(1 + k * 1e-3) for k in (-1, 0, 1))
-        assert_close(jax.jit(jax.hessian(total))(1.0), (down - 2 * at + up) / 1e-6, 1e-4)
-
-    refusal = refusal_of(compare)
-    assert not refusal or "twice" in refusal
+    if name == "kpca":
+        with pytest.raises(TypeError, match="eigenpairs twice"):
+            jax.eval_shape(jax.hessian(total), 1.0)
+        return
+    down, at, up = (total(1 + k * 1e-3) for k in (-1, 0, 1))
+    assert_close(jax.jit(jax.hessian(total))(1.0), (down - 2 * at + up) / 1e-6, 1e-4)
 
 
 BATCHED = {

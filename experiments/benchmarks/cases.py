@@ -167,7 +167,7 @@ CASES = {
     "mean_embedding": Case(
         lambda x, y, s, _: jkm.mean_embedding(x, kernel=Gaussian(s))(y),
         "base grad n=200 n=20000",
-        lambda x, y, s: dense.row_means(dense.gaussian(y, x, s)),
+        lambda x, y, s: dense.gaussian(y, x, s).mean(axis=1),
         values=1,
         quadratic=("formula",),
     ),

@@ -29,14 +29,9 @@ def tanimoto(x):
     return products / (jnp.diag(products)[:, None] + jnp.diag(products) - products)
 
 
-def row_means(matrix):
-    """Take them by a product, since JAX 0.10 miscompiles a plain mean beyond 16,384 rows."""
-    return matrix @ jnp.full(matrix.shape[1], 1 / matrix.shape[1], matrix.dtype)
-
-
 def centered(x, sigma):
     k = gaussian(x, x, sigma)
-    means = row_means(k)
+    means = k.mean(axis=1)
     return k - means - means[:, None] + means.mean()
 
 
@@ -74,12 +69,11 @@ def kcca(x, y, sigma, reg):
     """Return the first regularised correlation, the root of the top eigenvalue of `R_X R_Y`."""
     jitter = 4 * jnp.finfo(x.dtype).eps / reg * jnp.eye(len(x), dtype=x.dtype)
     root = jnp.linalg.cholesky(smoother(y, sigma, reg) + jitter)
-    sigma += 0 * root[0, 0]  # One view waits for the other, or their batches hang jaxlib 0.10.
     return jnp.linalg.eigvalsh(root.T @ smoother(x, sigma, reg) @ root)[-1] ** 0.5
 
 
 def hsic(x, y, sigma):
-    return row_means(centered(x, sigma) * gaussian(y, y, sigma)).mean()
+    return (centered(x, sigma) * gaussian(y, y, sigma)).mean()
 
 
 def normalized_hsic(x, y, sigma, reg):
@@ -87,7 +81,7 @@ def normalized_hsic(x, y, sigma, reg):
 
 
 def mmd(x, y, sigma):
-    xx, yy, xy = (row_means(gaussian(a, b, sigma)).mean() for a, b in ((x, x), (y, y), (x, y)))
+    xx, yy, xy = (gaussian(a, b, sigma).mean() for a, b in ((x, x), (y, y), (x, y)))
     return xx + yy - 2 * xy
 
 

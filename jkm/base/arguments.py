@@ -1,7 +1,7 @@
 """Checks of the arguments that are not data: counts, numbers and per-variable settings."""
 
 import numbers
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +16,9 @@ from jkm.base.status import ENABLE_FLOAT64, JKMError
 from jkm.base.tracing import is_traced
 
 # A number or an array of them: Python, NumPy, JAX, SciPy, pandas, polars or Arrow.
-Numeric: TypeAlias = Any
+type Numeric = Any
 # A JAX random key, or an integer that seeds one. None stands for a fixed default.
-Key: TypeAlias = Array | int | None
+type Key = Array | int | None
 
 
 def as_count(name: str, value: object, most: int | None = None, least: int = 1) -> int:

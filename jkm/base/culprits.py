@@ -7,15 +7,12 @@ that it reads, and looks through them if it fails, so a call that succeeds pays 
 import contextvars
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 
 from jkm.base.status import ENABLE_FLOAT64, JKMError, Status
 from jkm.base.tracing import is_traced
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 NONFINITE = Status.NONFINITE_X, Status.NONFINITE_Y, Status.NONFINITE_Z, Status.BAD_LANDMARKS
 # An error lists this many further columns.
@@ -30,7 +27,7 @@ def remember(table: Any) -> None:
         _TABLES.get([]).append(table)
 
 
-def naming_culprits(function: Callable[P, T]) -> Callable[P, T]:
+def naming_culprits[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Let a public function's error about NaN or infinity name the column and the row."""
 
     @functools.wraps(function)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,11 +11,8 @@ from jkm.base.precision import require_float64
 from jkm.base.records import Record, is_float64
 from jkm.base.tracing import is_traced
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def in_own_precision(method: Callable[P, T]) -> Callable[P, T]:
+def in_own_precision[**P, T](method: Callable[P, T]) -> Callable[P, T]:
     """Run a method with float64 turned on if its record holds float64, and return NumPy arrays.
 
     Traced arguments are float32 already, so with those the record is cast to float32 too.
@@ -48,6 +45,6 @@ def _is_stranded(argument: object) -> bool:
     )
 
 
-def _narrowed(tree: T) -> T:
+def _narrowed[T](tree: T) -> T:
     with jax.enable_x64(True):
         return jax.tree.map(lambda a: a.astype(np.float32) if is_float64(a) else a, tree)

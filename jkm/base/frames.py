@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jax import Array
+lazy import narwhals as nw
 
 from jkm.base.status import JKMError
 
@@ -21,8 +22,6 @@ def as_frame(name: str, data: Any) -> Frame | None:
     """Return the columns of a table or a series, and None for any other data."""
     if isinstance(data, np.ndarray | Array | list | tuple):
         return None
-    import narwhals as nw
-
     pandas, arrow = nw.dependencies.get_pandas(), nw.dependencies.get_pyarrow()
     # A pandas table may repeat a name, which narwhals refuses.
     if pandas and isinstance(data, pandas.DataFrame):
@@ -45,8 +44,6 @@ def values_in(column: Any) -> tuple[np.ndarray, bool]:
     """Return a column as a NumPy array, and whether it is categorical."""
     if isinstance(getattr(column, "dtype", None), np.dtype):  # Ten times faster than narwhals.
         return column.to_numpy(), False
-    import narwhals as nw
-
     series = nw.from_native(column, series_only=True)
     categorical = series.dtype in (nw.Categorical, nw.Enum)
     # NumPy has no integers of 128 bits, and Arrow's conversion fills a categorical's nulls.
@@ -57,8 +54,6 @@ def values_in(column: Any) -> tuple[np.ndarray, bool]:
 
 def items_in(column: Any) -> list[Any]:
     """Return the cells of a column as Python objects."""
-    import narwhals as nw
-
     return nw.from_native(column, series_only=True).to_list()
 
 

@@ -1,7 +1,6 @@
 """The lining up of new rows with the columns of a fit or of a first sample."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +12,7 @@ from jkm.base.status import JKMError
 from jkm.base.tables import Data, Schema, Table, pool, read_table, require_unique
 from jkm.base.tracing import is_traced
 
-Reader: TypeAlias = Callable[[str, Data, Sequence[Hashable] | None], Table]
+type Reader = Callable[[str, Data, Sequence[Hashable] | None], Table]
 
 
 def conform(table: Table, schema: Schema) -> Table:

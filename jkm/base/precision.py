@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +11,6 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from jkm.base.status import JKMError
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 # A shift must exceed a matrix's rounding by this factor for the sum to count as invertible.
 RESOLUTION = 8
@@ -64,7 +61,7 @@ def default_tol(dtype: DTypeLike) -> float:
     return 1e-6 if np.dtype(dtype).itemsize == 8 else 1e-3
 
 
-def precise(function: Callable[P, T]) -> Callable[P, T]:
+def precise[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Trace `function` with true float32 products, which every bound and `tol` assume.
 
     Derivative rules are traced after their function has returned, so they need this too.
@@ -78,7 +75,7 @@ def precise(function: Callable[P, T]) -> Callable[P, T]:
     return wrapper
 
 
-def compiled(function: Callable[P, T]) -> Callable[P, T]:
+def compiled[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Compile `function` with `precise` products. Its keyword-only arguments are static."""
     parameters = inspect.signature(function).parameters.values()
     names = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]

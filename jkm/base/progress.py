@@ -4,13 +4,12 @@ import contextvars
 import math
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from jax import Array, lax
+lazy from tqdm import tqdm
 
 from jkm.base.tracing import is_traced
-
-S = TypeVar("S")
 
 # A bar appears once its work has taken this many seconds.
 DELAY = 3.0
@@ -20,8 +19,6 @@ _SHOWN = contextvars.ContextVar("shown", default=True)
 
 def progress_bar(label: str, shown: bool, **options: Any) -> Any:
     """Return a bar that draws on a terminal or in a notebook, and nowhere else."""
-    from tqdm import tqdm
-
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
     return tqdm(desc=label, disable=not (shown and watched), delay=DELAY, leave=False, **options)
 
@@ -37,7 +34,7 @@ def stepwise(function: Any, shown: bool) -> Any:
     return run
 
 
-def converge(label: str, error: Callable[[S], Array], step: Callable[[S], S], state: S) -> S:
+def converge[S](label: str, error: Callable[[S], Array], step: Callable[[S], S], state: S) -> S:
     """Apply `step` while `error`, a multiple of the tolerance, is above 1."""
     if is_traced(state):
         return lax.while_loop(lambda state: error(state) > 1, step, state)

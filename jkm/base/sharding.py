@@ -7,7 +7,7 @@ few things that it cannot work out.
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import jax
 from jax import Array, lax
@@ -17,9 +17,6 @@ from jkm.base.culprits import naming_culprits
 from jkm.base.float64 import in_own_precision
 from jkm.base.records import Record
 from jkm.base.tracing import is_traced
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 def _shardings(tree: object) -> list[NamedSharding]:
@@ -37,7 +34,7 @@ def shard_count(tree: object) -> int:
     return 1 if mesh is None else mesh.size
 
 
-def replicated(tree: T) -> T:
+def replicated[T](tree: T) -> T:
     """Give every device a whole copy of the arrays."""
     mesh = _mesh(tree)
     if mesh is None:
@@ -45,7 +42,7 @@ def replicated(tree: T) -> T:
     return lax.with_sharding_constraint(tree, NamedSharding(mesh, PartitionSpec()))
 
 
-def on_any_mesh(function: Callable[P, T]) -> Callable[P, T]:
+def on_any_mesh[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Let a public function take arrays on a mesh with explicit axes, as `jax.make_mesh` gives.
 
     It runs with the axes made automatic, and its result returns to the caller's mesh. Arrays with
@@ -84,7 +81,7 @@ def _is_pytree(argument: object) -> bool:
     return any(isinstance(part, Array | Record) for part in parts)
 
 
-def _moved(tree: T, mesh: AbstractMesh, rows: dict[int, Any] | None) -> T:
+def _moved[T](tree: T, mesh: AbstractMesh, rows: dict[int, Any] | None) -> T:
     """Retype the arrays that are on a mesh. Without `rows` they stay where they are."""
 
     def move(leaf: Any) -> Any:

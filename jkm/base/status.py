@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,6 @@ import numpy as np
 from jax import Array
 
 from jkm.base.tracing import is_traced
-
-T = TypeVar("T")
 
 ENABLE_FLOAT64 = 'call jax.config.update("jax_enable_x64", True) first and pass float64 data'
 
@@ -164,7 +162,7 @@ def _zero_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return _zero(*primals), jnp.asarray(sum((0 * t).sum().real for t in tangents[0]), jnp.float32)
 
 
-def poison(values: T, status: Array, inputs: object = ()) -> T:
+def poison[T](values: T, status: Array, inputs: object = ()) -> T:
     """Make `values` NaN on failure, together with their derivatives in every one of `inputs`."""
     # Masks inside a method can hide a NaN from the chain rule. This zero bypasses them.
     zero = _zero([leaf for leaf in jax.tree.leaves(inputs) if _is_float(leaf)])
@@ -176,7 +174,7 @@ def poison(values: T, status: Array, inputs: object = ()) -> T:
     return jax.tree.map(lambda leaf: mark(leaf) if _is_float(leaf) else leaf, values)
 
 
-def seal(
+def seal[T](
     values: T, status: Array, inputs: object, blame: Status | Array = Status.OVERFLOW
 ) -> tuple[T, Array]:
     """Return `values`, poisoned on failure, and the status, which is `blame` for a stray NaN."""
@@ -184,7 +182,7 @@ def seal(
     return poison(values, status, inputs), status
 
 
-def check(result: T) -> T:
+def check[T](result: T) -> T:
     """Raise the `JKMError` that a transformed call could not, or return `result` unchanged.
 
     Takes a result, a batch or pytree of results, a status, or the pair that
@@ -215,7 +213,7 @@ def check(result: T) -> T:
     return result
 
 
-def deliver(result: T, status: Array) -> T:
+def deliver[T](result: T, status: Array) -> T:
     """Hand `result` to the user, raising its failure unless a transformation is in the way."""
     if not is_traced((result, status)):
         check(status)

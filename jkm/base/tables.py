@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import numbers
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -26,7 +26,7 @@ from jkm.base.status import JKMError
 from jkm.base.tracing import is_traced
 
 # A NumPy, JAX or SciPy sparse array, a list, or a table or series of pandas, polars or Arrow.
-Data: TypeAlias = Any
+type Data = Any
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Schema:
         names = "" if self.names is None else f", or a name from {list(self.names)}"
         raise JKMError(f"There is no column {column!r}. Pass a position below {self.width}{names}.")
 
-    def select(self, positions: Sequence[int]) -> "Schema":
+    def select(self, positions: Sequence[int]) -> Schema:
         """Return the schema of some of the columns."""
         levels = dict(self.levels)
         return Schema(

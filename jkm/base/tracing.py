@@ -2,14 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-
-T = TypeVar("T")
 
 
 def is_traced(tree: object) -> bool:
@@ -32,7 +30,7 @@ def _anywhere_in_batch(size: int, batched: list[bool], flag: Array) -> tuple[Arr
     return _anywhere(jnp.any(flag)), False
 
 
-def only_if(needed: Array, careful: Callable[[], T], quick: Callable[[], T]) -> T:
+def only_if[T](needed: Array, careful: Callable[[], T], quick: Callable[[], T]) -> T:
     """Run `careful` if `needed`, and `quick` otherwise.
 
     Under `vmap` a plain `cond` runs both. Here the batch takes one branch together, so `careful`
@@ -59,7 +57,7 @@ def _refusal(what: str) -> Callable[[Any], Any]:
     return jax.jit(shielded, inline=True)
 
 
-def undifferentiable(tree: T, what: str) -> T:
+def undifferentiable[T](tree: T, what: str) -> T:
     """Pass `tree` through, and raise if it is ever differentiated."""
     if not is_traced(tree):
         return tree
@@ -67,7 +65,7 @@ def undifferentiable(tree: T, what: str) -> T:
     return jax.tree.unflatten(structure, _refusal(what)(leaves))
 
 
-def only_by_rule(function: Callable[..., T]) -> "jax.custom_jvp[T]":
+def only_by_rule[T](function: Callable[..., T]) -> jax.custom_jvp[T]:
     """Return `jax.custom_jvp(function)`, for a body whose own derivative would be wrong."""
 
     @functools.wraps(function)

@@ -31,7 +31,7 @@ class Anchored(BlockKernel):
     floor: Array | float = 0.0
 
     @classmethod
-    def at_mean(cls, kernel: Kernel, points: Array) -> "Anchored":
+    def at_mean(cls, kernel: Kernel, points: Array) -> Anchored:
         """Anchor a kernel at the mean of its points. No centred result depends on the choice."""
         anchor = lax.stop_gradient(points[0] + (points - points[0]).mean(axis=0))
         return cls(kernel, anchor, lax.stop_gradient(cls(kernel, anchor).diagonal(points).mean()))

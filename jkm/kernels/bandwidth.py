@@ -9,7 +9,7 @@ from jkm.base.precision import epsilon
 from jkm.base.tracing import safe_divide, safe_sqrt
 from jkm.kernels.distances import of_squared_distances
 from jkm.kernels.outliers import TIE
-from jkm.linalg.direct import unbatched
+from jkm.linalg.direct import without_derivative
 from jkm.linalg.eigen import probes
 from jkm.linalg.median import middle_positions
 
@@ -45,7 +45,7 @@ def spread_rows(x: Array, order: Array, most: int) -> Array:
     return x[jnp.argsort(order)[np.linspace(0, len(x) - 1, most).round().astype(int)]]
 
 
-@unbatched
+@without_derivative
 def _middle_pairs(rows: Array, inverse: Array, noise: Array) -> tuple[Array, Array]:
     """Return the two middle pairs among those whose squared distance exceeds their `noise`."""
     # In units of a typical distance, far rows are seen to be far, and get exact differences.

@@ -65,14 +65,14 @@ class Kernel(Record):
         return None
 
     @on_any_mesh
-    def resolve(self, x: Data) -> "Kernel":
+    def resolve(self, x: Data) -> Kernel:
         """Return this kernel with its default bandwidths computed from `x`."""
         table, natural = inspect_table(self, self._read("x", x))
         dtype = common_dtype([natural, *self._dtypes()])
         kernel, points, _ = bind(self, table, natural, dtype)
         return deliver(*_resolve(kernel, points, tidy=is_tidy_for(kernel, points)))
 
-    def on(self, columns: Hashable | Iterable[Hashable] | slice) -> "Kernel":
+    def on(self, columns: Hashable | Iterable[Hashable] | slice) -> Kernel:
         """Restrict the kernel to some columns, given by position or by name."""
         if isinstance(columns, slice):
             return Restricted(self, Span((columns.start, columns.stop, columns.step)))
@@ -81,10 +81,10 @@ class Kernel(Record):
         listed = columns.tolist() if hasattr(columns, "tolist") else columns
         return Restricted(self, tuple(listed))  # type: ignore[arg-type]
 
-    def __add__(self, other: "Kernel | Numeric") -> "Kernel":
+    def __add__(self, other: Kernel | Numeric) -> Kernel:
         return Sum(self, other if isinstance(other, Kernel) else Constant(other))
 
-    def __mul__(self, other: "Kernel | Numeric") -> "Kernel":
+    def __mul__(self, other: Kernel | Numeric) -> Kernel:
         return Product(self, other if isinstance(other, Kernel) else Constant(other))
 
     __radd__ = __add__
@@ -113,7 +113,7 @@ class Kernel(Record):
         """Return the dtypes of the data that the kernel itself holds."""
         return []
 
-    def _bind(self, schema: Schema, dtype: DTypeLike) -> "Kernel":
+    def _bind(self, schema: Schema, dtype: DTypeLike) -> Kernel:
         """Check the parameters' shapes against the columns, and convert them to `dtype`."""
         return jax.tree.map(lambda leaf: _as_leaf(leaf, dtype), self)
 
@@ -128,7 +128,7 @@ class Kernel(Record):
         """Say whether centring the features takes off the columns' origins."""
         return False
 
-    def _resolve(self, x: Array, tidy: bool) -> "Kernel":
+    def _resolve(self, x: Array, tidy: bool) -> Kernel:
         """Fill in the defaults that are a function of the data. `tidy` ones have no outliers."""
         return self
 

@@ -1,7 +1,7 @@
 """A plain function of two points, used as a kernel."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from jkm.base.tables import Schema
 from jkm.base.tracing import is_traced
 from jkm.kernels.base import Kernel
 
-KernelLike: TypeAlias = Kernel | Callable[[Array, Array], Array]
+type KernelLike = Kernel | Callable[[Array, Array], Array]
 
 
 class Custom(Kernel):

@@ -17,12 +17,12 @@ class Parts(NamedTuple):
     right: Array | float
     rest: Array
 
-    def plus(self, other: "Parts") -> "Parts":
+    def plus(self, other: Parts) -> Parts:
         """Return the parts of the sum of two kernels."""
         level, left, right = (a + b for a, b in zip(self[:3], other[:3], strict=True))
         return Parts(level, left, right, self.rest + other.rest)
 
-    def times(self, other: "Parts") -> "Parts":
+    def times(self, other: Parts) -> Parts:
         """Return the parts of the product of two kernels."""
         a, b = self, other
         mixed = a.rest * sum(b) + b.rest * (a.level + a.left + a.right)

@@ -59,14 +59,14 @@ class Sample(Record):
         """Return the kernel's values between two sets of points, in the sample's dtype."""
         return self.effective_kernel.block(x, y).astype(self.dtype)
 
-    def without_features(self) -> "Sample":
+    def without_features(self) -> Sample:
         """Return the sample for a method that will use the kernel's values alone."""
         if self.features is None:
             return self
         variation = relative_spread(self.kernel, self.points, self.diagonal)
         return self.replace(features=None, variation=variation)
 
-    def take(self, rows: Array | slice) -> "Sample":
+    def take(self, rows: Array | slice) -> Sample:
         """Return the sample of some rows, of which every device has all."""
         points, diagonal = replicated((self.points[rows], self.diagonal[rows]))
         return self.replace(points=points, diagonal=diagonal, features=None)
@@ -140,7 +140,7 @@ def read_variables(
     kernels = [as_kernel(k) for k in per_variable("kernel", kernel, len(data), default)]
     tables = [each._read(*item) for each, item in zip(kernels, data.items(), strict=True)]
     require_rows(tables, least_rows)
-    inspected = list(map(inspect_table, kernels, tables))
+    inspected = list(map(inspect_table, kernels, tables, strict=True))
     own = (dtype for each in kernels for dtype in each._dtypes())
     dtype = common_dtype([*dtypes, *own, *(natural for _, natural in inspected)])
     variables = []

@@ -37,7 +37,7 @@ class Side(NamedTuple):
     inertia: Array
     moment: Array
 
-    def advance(self, gap: Array, stiffness: Array) -> "Side":
+    def advance(self, gap: Array, stiffness: Array) -> Side:
         """Move forward over a stretch without data."""
         mass, lag, level, inertia, moment = self
         lever, total = lag + gap / 2, stiffness + gap * inertia
@@ -51,7 +51,7 @@ class Side(NamedTuple):
             kept * moment,
         )
 
-    def observe(self, y: Array, weight: Array) -> "Side":
+    def observe(self, y: Array, weight: Array) -> Side:
         """Add the cost `weight·(y - f)²`."""
         mass, lag, level, inertia, moment = self
         total, miss = mass + weight, y - level

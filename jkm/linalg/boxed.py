@@ -50,7 +50,7 @@ class Point(NamedTuple):
         middle = jnp.where(jnp.isinf(ends), 0, ends).mean()
         return jnp.where(self.free.any(), self.residual.mean(where=self.free), middle)
 
-    def select(self, positions: Array) -> "Point":
+    def select(self, positions: Array) -> Point:
         """Return some of the variables."""
         return Point(*jnp.stack(self)[:, positions])
 

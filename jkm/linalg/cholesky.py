@@ -25,7 +25,7 @@ class PartialCholesky(NamedTuple):
     rounds: Array
 
     @classmethod
-    def empty(cls, diagonal: Array) -> "PartialCholesky":
+    def empty(cls, diagonal: Array) -> PartialCholesky:
         """Return the factor of rank zero."""
         zero = jnp.zeros((), jnp.int32)
         factor = jnp.zeros((len(diagonal), 0), diagonal.dtype)
@@ -36,7 +36,7 @@ class PartialCholesky(NamedTuple):
         noise = NOISE * epsilon(diagonal.dtype) * diagonal
         return jnp.where(self.residual > noise, self.residual, 0)
 
-    def truncate(self, width: int) -> "PartialCholesky":
+    def truncate(self, width: int) -> PartialCholesky:
         """Keep the first `width` columns, which are the factor of the first `width` pivots."""
         residual = self.residual + (self.factor[:, width:] ** 2).sum(axis=1)
         rank = jnp.minimum(self.rank, width)

@@ -2,19 +2,19 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+lazy import optax
 
 from jkm.base.precision import epsilon
 from jkm.base.status import Status, unless
 from jkm.base.tracing import only_if
 from jkm.linalg.stiefel import stiefel, tangent
 
-if TYPE_CHECKING:
-    import optax
+type Optimizer = optax.GradientTransformation
 
 # Evaluations that a line search may spend before the step counts as stalled.
 LINE_SEARCH_STEPS = 12
@@ -59,10 +59,8 @@ class _State(NamedTuple):
 
 
 @functools.cache
-def default_optimizer() -> "optax.GradientTransformation":
+def default_optimizer() -> Optimizer:
     """Return L-BFGS. It is built once, since each new optimiser would be compiled again."""
-    import optax
-
     search = optax.scale_by_zoom_linesearch(LINE_SEARCH_STEPS, initial_guess_strategy="one")
     return optax.lbfgs(linesearch=search)
 
@@ -91,7 +89,7 @@ def best_of(run: Callable[[Array, Array], Descent], starts: Array, steps: int) -
 def descend(
     objective: Callable[[Any], Array],
     start: Any,
-    optimizer: "optax.GradientTransformation | None",
+    optimizer: Optimizer | None,
     steps: int,
     tolerance: Array | float,
     on_stiefel: bool = False,
@@ -103,8 +101,6 @@ def descend(
     After the last step the history repeats the best value. With `follow_plunge` the search goes on
     while the value shrinks fast, since beside a very poor start any slope is slight.
     """
-    import optax
-
     optimizer = default_optimizer() if optimizer is None else optimizer
     optimizer = stiefel(optimizer) if on_stiefel else optax.with_extra_args_support(optimizer)
 

@@ -1,14 +1,8 @@
-"""Direct factorisations and triangular solves. Every LAPACK call of the library is made here.
-
-On a CPU, jaxlib 0.10 spreads a batched call over its thread pool and blocks a thread of that pool
-while it waits. Two such calls at once hang a two-core machine, so a batch runs as a loop instead.
-That has no reverse-mode rule, which is why the derivatives are written out. From 0.12 on batches
-are safe, and they are the only way to factor on more than one core.
-"""
+"""Direct factorisations and triangular solves. Every LAPACK call of the library is made here."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,28 +11,10 @@ from jax import Array, lax
 from jkm.base.precision import precise
 from jkm.base.tracing import only_by_rule
 
-T = TypeVar("T")
 
-BATCHES_HANG = jax.__version_info__ < (0, 12)
-
-
-def unbatched(function: Callable[..., T]) -> Callable[..., T]:
-    """Make `vmap` loop over `function` where a batch can hang. The result has no derivative."""
-    wrapped = jax.custom_batching.custom_vmap(precise(function))
-
-    @wrapped.def_vmap
-    def loop(size: int, batched: list[bool], *args: Array) -> tuple[T, Any]:
-        def one(i: Array) -> T:
-            return wrapped(*(a[i] if b else a for a, b in zip(args, batched, strict=True)))
-
-        def together() -> T:
-            return jax.vmap(precise(function), [0 if b else None for b in batched])(*args)
-
-        on_cpu = (lambda: lax.map(one, jnp.arange(size))) if BATCHES_HANG else together
-        out = lax.platform_dependent(cpu=on_cpu, default=together)
-        return out, jax.tree.map(lambda _: True, out)
-
-    return jax.jit(lambda *args: wrapped(*lax.stop_gradient(args)))
+def without_derivative[T](function: Callable[..., T]) -> Callable[..., T]:
+    """Compile `function`, and make its result a constant under differentiation."""
+    return jax.jit(lambda *args: precise(function)(*lax.stop_gradient(args)))
 
 
 def _graded_svd(matrix: Array) -> Any:
@@ -61,18 +37,22 @@ def _if_finite(decompose: Callable[[Array], Any]) -> Callable[[Array], Any]:
 
 # A symmetric matrix is passed as its transpose, which has LAPACK's layout already.
 # Eigenvalues ascend.
-eigh = unbatched(_if_finite(lambda matrix: jnp.linalg.eigh(matrix.T, symmetrize_input=False)))
-qr = unbatched(lambda tall: tuple(jnp.linalg.qr(tall)))
-qr_triangle = unbatched(lambda tall: jnp.linalg.qr(tall, "r"))
-graded_svd = unbatched(_if_finite(_graded_svd))
+eigh = without_derivative(
+    _if_finite(lambda matrix: jnp.linalg.eigh(matrix.T, symmetrize_input=False))
+)
+qr = without_derivative(lambda tall: tuple(jnp.linalg.qr(tall)))
+qr_triangle = without_derivative(lambda tall: jnp.linalg.qr(tall, "r"))
+graded_svd = without_derivative(_if_finite(_graded_svd))
 # The singular values, descending, and the right singular vectors as rows.
-right_singular = unbatched(_if_finite(lambda tall: jnp.linalg.svd(jnp.linalg.qr(tall, "r"))[1:]))
-_cholesky = unbatched(lambda matrix: lax.linalg.cholesky(matrix.T, symmetrize_input=False))
+right_singular = without_derivative(
+    _if_finite(lambda tall: jnp.linalg.svd(jnp.linalg.qr(tall, "r"))[1:])
+)
+_cholesky = without_derivative(lambda matrix: lax.linalg.cholesky(matrix.T, symmetrize_input=False))
 
 
 def _substitution(transpose: bool) -> Callable[[Array, Array], Array]:
     options = {"left_side": True, "lower": True, "transpose_a": transpose}
-    each = unbatched(functools.partial(lax.linalg.triangular_solve, **options))
+    each = without_derivative(functools.partial(lax.linalg.triangular_solve, **options))
     solve = jax.custom_batching.custom_vmap(lambda lower, b: each(lower, b))
 
     @solve.def_vmap

@@ -48,7 +48,7 @@ class BlockRidge(NamedTuple):
     @classmethod
     def of(
         cls, blocks: Sequence[Array], y: Array, updates: Array | int, start: Array | None = None
-    ) -> "BlockRidge":
+    ) -> BlockRidge:
         """Fit the columns of y with shared penalties, which are updated from `start`.
 
         A block is (n, p), or (n, count, p) for that many with a penalty each.
@@ -85,7 +85,7 @@ class BlockRidge(NamedTuple):
         return cls(features, penalties, whitener, weights, y - features @ weights)
 
     @classmethod
-    def unfitted(cls, blocks: Sequence[Array], y: Array) -> "BlockRidge":
+    def unfitted(cls, blocks: Sequence[Array], y: Array) -> BlockRidge:
         """Return the fit that has no weights yet. Only the shapes of the blocks count."""
         sizes = _sizes(blocks)
         shapes = (len(y), sum(sizes)), (sum(sizes),) * 2, (sum(sizes), y.shape[1])

@@ -11,13 +11,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jkm.base.precision import epsilon, precise
-from jkm.linalg.direct import eigh, unbatched
+from jkm.linalg.direct import eigh, without_derivative
 
 # Rows eliminated in one step of the loop. Unrolling keeps the running sums in registers.
 UNROLL = 4
 
 
-@unbatched
+@without_derivative
 def _tridiagonal(matrix: Array) -> tuple[Array, Array, Array]:
     """Return Q, and the two diagonals of T, with `A = QᵀTQ`."""
     packed, diagonal, below, scales = lax.linalg.tridiagonal(matrix.T, lower=True)

@@ -2,19 +2,17 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+lazy import optax
 
 from jkm.base.arguments import Key, as_key
 from jkm.base.precision import precise
 from jkm.base.status import JKMError
 from jkm.linalg.direct import orthonormalize
-
-if TYPE_CHECKING:
-    import optax
 
 
 def random_axes(key: Key, count: int, rows: int, columns: int, dtype: Any) -> Array:
@@ -34,7 +32,7 @@ def _retract(point: Array, target: Array) -> Array:
     return orthonormalize(point + tangent(point, target - point))
 
 
-def stiefel(optimizer: "optax.GradientTransformation") -> "optax.GradientTransformationExtraArgs":
+def stiefel(optimizer: optax.GradientTransformation) -> optax.GradientTransformationExtraArgs:
     """Wrap an optax optimiser so that `optax.apply_updates` keeps `BᵀB = I`.
 
     Every leaf of the parameters must be a tall or square matrix with orthonormal columns. The inner
@@ -48,8 +46,6 @@ def stiefel(optimizer: "optax.GradientTransformation") -> "optax.GradientTransfo
     >>> bool(jnp.allclose(b.T @ b, jnp.eye(2), atol=1e-6))
     True
     """
-    import optax
-
     inner = optax.with_extra_args_support(optimizer)
 
     def init(params: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +11,6 @@ from jax.tree_util import Partial
 
 from jkm.base.records import Record
 from jkm.linalg.tiles import map_rows, matmul, rows_per_tile, sum_rows
-
-T = TypeVar("T")
 
 # A symmetric product wider than this is computed in strips of its lower triangle.
 WHOLE_WIDTH = 512
@@ -46,7 +44,7 @@ class Tiled(Record):
         """Return the transpose of some rows."""
         return self.entries(rows) if self.right is None else self.right.T @ self.entries(rows)
 
-    def __getitem__(self, rows: Array | slice) -> "Tiled":
+    def __getitem__(self, rows: Array | slice) -> Tiled:
         return self.replace(rows=jax.tree.map(lambda a: a[rows], self.rows))
 
     def __matmul__(self, b: Array) -> Array:
@@ -54,7 +52,7 @@ class Tiled(Record):
         return map_rows(lambda rows: (b.T @ self.entries(rows)).T, self.rows, self.most)
 
 
-Tall: TypeAlias = Array | Tiled
+type Tall = Array | Tiled
 
 
 def times(tall: Tall, square: Array) -> Tall:
@@ -64,7 +62,7 @@ def times(tall: Tall, square: Array) -> Tall:
     return tall.replace(right=square if tall.right is None else tall.right @ square)
 
 
-def by_rows(function: Callable[..., T], tall: Tall, *others: Array) -> T:
+def by_rows[T](function: Callable[..., T], tall: Tall, *others: Array) -> T:
     """Return `function(tall, *others)`, for a function that treats each row on its own."""
     if not isinstance(tall, Tiled):
         return function(tall, *others)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,6 @@ from jax import Array, lax
 from jkm.base.resources import platform
 from jkm.base.sharding import replicated, shard_count
 
-T = TypeVar("T")
 Block = Callable[[Array, Array], Array]
 
 # Fewer rows than this waste a matrix product, however wide they are.
@@ -36,13 +35,13 @@ class Tiling(NamedTuple):
     count: int  # type: ignore[assignment]
 
     @classmethod
-    def of(cls, rows: Any, most: int) -> "Tiling":
+    def of(cls, rows: Any, most: int) -> Tiling:
         """Return the cut of a pytree's rows that gives a device at most this many at a time."""
         n, shards = len(jax.tree.leaves(rows)[0]), shard_count(rows)
         shards = math.gcd(n, shards)
         return cls(n, shards, math.ceil(n / shards / most))
 
-    def split(self, rows: T, mode: str = "edge") -> T:
+    def split[T](self, rows: T, mode: str = "edge") -> T:
         """Stack the tiles along a new first axis."""
         own = self.n // self.shards
 
@@ -55,7 +54,7 @@ class Tiling(NamedTuple):
 
         return jax.tree.map(cut, rows)
 
-    def join(self, tiles: T) -> T:
+    def join[T](self, tiles: T) -> T:
         """Undo `split`."""
 
         def glue(array: Array) -> Array:
@@ -67,11 +66,11 @@ class Tiling(NamedTuple):
         return jax.tree.map(glue, tiles)
 
 
-def _recomputed(function: Callable[..., T]) -> Callable[..., T]:
+def _recomputed[T](function: Callable[..., T]) -> Callable[..., T]:
     return jax.checkpoint(function, prevent_cse=False)
 
 
-def map_rows(function: Callable[[Any], T], rows: Any, most: int) -> T:
+def map_rows[T](function: Callable[[Any], T], rows: Any, most: int) -> T:
     """Apply `function` to tiles of rows and join the results. Gradients recompute each tile."""
     tiling = Tiling.of(rows, most)
     if tiling.count == 1:
@@ -79,7 +78,7 @@ def map_rows(function: Callable[[Any], T], rows: Any, most: int) -> T:
     return tiling.join(lax.map(_recomputed(function), tiling.split(rows)))
 
 
-def sum_rows(function: Callable[[Any, Any], T], rows: Any, weights: Any, most: int) -> T:
+def sum_rows[T](function: Callable[[Any, Any], T], rows: Any, weights: Any, most: int) -> T:
     """Sum `function(rows, weights)` over tiles. Rows whose weights are zero must add nothing."""
     tiling = Tiling.of((rows, weights), most)
     if tiling.count == 1:
@@ -129,20 +128,6 @@ def matmul(matrix: Array, vectors: Array) -> Array:
     """Return `matrix @ vectors`. XLA's vector product is twice as fast as that with one column."""
     if vectors.shape[1:] != (1,):
         return matrix @ vectors
-    # Float64 has one precision only, and asking for the highest halves the speed under JAX 0.12.
+    # Float64 has one precision only, and asking for the highest halves the speed.
     precision = "default" if matrix.dtype == jnp.float64 else None
     return jnp.matmul(matrix, vectors[:, 0], precision=precision)[:, None]
-
-
-def row_totals(matrix: Array) -> Array:
-    """Sum each row of a matrix that comes from a product.
-
-    On CPU, JAX 0.10 fuses a plain sum with the product, and gets it wrong for a chain of products
-    at some shapes, and for one product beyond 16,384 rows and columns. A running sum is not fused.
-    """
-    return jnp.cumsum(matrix, axis=1)[:, -1]
-
-
-def total(matrix: Array) -> Array:
-    """Sum the entries of a matrix that comes from a product, as safely as `row_totals`."""
-    return row_totals(matrix.T).sum()

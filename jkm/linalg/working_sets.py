@@ -43,7 +43,7 @@ class Matrix(NamedTuple):
     points: Array
     diagonal: Array
 
-    def select(self, rows: Array) -> "Matrix":
+    def select(self, rows: Array) -> Matrix:
         """Return the matrix of some of the points."""
         return Matrix(self.block, self.points[rows], self.diagonal[rows])
 

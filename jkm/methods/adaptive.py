@@ -68,7 +68,7 @@ class Covariates(Record):
     labels: tuple[int, ...] = static()
 
     @classmethod
-    def of(cls, points: Array, raw: Array, labels: tuple[int, ...]) -> "Covariates":
+    def of(cls, points: Array, raw: Array, labels: tuple[int, ...]) -> Covariates:
         """Choose the landmarks, or refuse more columns than the budget allows."""
         n, width = len(points), 300 + 2 * raw.shape[1] + 3 * sum(labels)
         cost = Cost(4 * raw.dtype.itemsize * (n + width) * width, 8 * (n + width) * width**2)
@@ -81,7 +81,7 @@ class Covariates(Record):
         )
         return cls(points, raw, landmarks, widths, labels)
 
-    def head(self) -> "Covariates":
+    def head(self) -> Covariates:
         """Return the rows that a form is learned on."""
         return self.replace(points=self.points[:LEARNED_ROWS], raw=self.raw[:LEARNED_ROWS])
 

@@ -19,7 +19,7 @@ from jkm.kernels.samples import Kernels, variable_of
 from jkm.linalg.direct import orthonormalize, shifted_cholesky
 from jkm.linalg.eigen import top_of_matrix
 from jkm.linalg.tall import held
-from jkm.linalg.tiles import row_totals, split
+from jkm.linalg.tiles import split
 from jkm.methods.subspace import Columns, Subspace, read_reduction
 from jkm.operators.base import Centering, Gram, Smoother
 from jkm.operators.costs import Work
@@ -170,7 +170,7 @@ def _by_folding(smoother: Smoother, gy: Gram, reach: Array) -> Array:
 
     def of_column(column: Array) -> Array:
         terms = k * (f @ (k * (column[:, None] - column)))
-        return (row_totals(terms) - row_totals(terms.T)) @ x
+        return (terms.sum(axis=1) - terms.sum(axis=0)) @ x
 
     far = reach > epsilon(x.dtype) ** -0.125  # Folding expands two differences at once.
     return only_if(far, lambda: lax.map(jax.checkpoint(of_column, prevent_cse=False), x.T), folded)

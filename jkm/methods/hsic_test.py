@@ -41,7 +41,7 @@ class Limit(NamedTuple):
     max_rank: int | None = None
 
     @classmethod
-    def of(cls, *given: int | None) -> "Limit":
+    def of(cls, *given: int | None) -> Limit:
         """Check both."""
         each = zip(cls._fields, given, strict=True)
         return cls(*(None if value is None else as_count(name, value) for name, value in each))
@@ -86,7 +86,7 @@ def hsic_test(
     count, codes = read_resampling(permutations, groups, samples[0].n)
     pairs = [(functools.reduce(_joined, samples[:i]), samples[i]) for i in range(1, len(samples))]
     each = (per_variable(n, v, len(samples)) for n, v in (("rank", rank), ("max_rank", max_rank)))
-    own = list(map(Limit.of, *each))
+    own = list(map(Limit.of, *each, strict=True))
     # A joined variable takes the setting of its last part.
     limits = tuple(own[j] for i in range(len(pairs)) for j in (i, i + 1))
     result = paired_test([s for pair in pairs for s in pair], limits, count, codes, tol, key)

@@ -23,7 +23,6 @@ from jkm.kernels.dot import Linear
 from jkm.kernels.samples import Kernels, Sample, Variable, read_variables, variable_of
 from jkm.linalg.eigen import top_of_matrix
 from jkm.linalg.tall import held
-from jkm.linalg.tiles import total
 from jkm.methods.testing import TestResult, cell_by_cell, read_resampling
 from jkm.nulls.deflation import without_pairs
 from jkm.nulls.distributions import NullDistribution
@@ -116,7 +115,7 @@ def _test(
     varies = [gram.trace() > gram.least_shift() * (gram.sample.features is None) for gram in grams]
     wx, wy = (held(s.root) * v for s, v in zip(smoothers, varies, strict=True))
     cross = wx.T @ wy
-    observed = total(jnp.square(cross))
+    observed = jnp.square(cross).sum()
     whitened = [plan(variable_of(Linear(), w), None, Work()) for w in (wx, wy)]
     points = [gram.sample.points for gram in grams]
     _, log_first, null, unit = permutation_test(whitened, points, None, key, count)

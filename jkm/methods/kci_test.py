@@ -87,7 +87,7 @@ def _is_constant(z: Data, kernel: Kernel) -> bool:
     with jax.ensure_compile_time_eval():
         table = kernel._read("z", z)
         columns = table.numbers, *table.labels.values()
-        return (
+        return bool(
             all((c == c[0]).all() for c in columns) and np.isfinite(np.asarray(columns[0][0])).all()
         )
 

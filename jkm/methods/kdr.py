@@ -1,7 +1,7 @@
 """Kernel dimension reduction."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,15 +24,12 @@ from jkm.base.tracing import is_traced, undifferentiable
 from jkm.kernels.base import Kernel
 from jkm.kernels.radial import Gaussian, Radial
 from jkm.kernels.samples import Kernels, variable_of
-from jkm.linalg.descent import Descent
+from jkm.linalg.descent import Descent, Optimizer
 from jkm.methods.dependence import unexplained
 from jkm.methods.kdr_search import Budget, Search, find_axes
 from jkm.methods.subspace import Columns, Subspace, project, read_reduction
 from jkm.operators.base import Gram
 from jkm.operators.planner import plan_regression
-
-if TYPE_CHECKING:
-    import optax
 
 # The search minimises a low-rank model of the objective, and is trusted if the two agree this well.
 AGREEMENT = 0.01
@@ -63,7 +60,7 @@ def kdr(
     *,
     kernel: Kernels = None,
     reg: Numeric = None,
-    optimizer: "optax.GradientTransformation | None" = None,
+    optimizer: Optimizer | None = None,
     steps: int | None = None,
     restarts: int = 0,
     init: Numeric = None,

@@ -1,6 +1,6 @@
 """KDR's search: its starts, and its descent on a smooth low-rank model of the objective."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ from jkm.kernels.base import Kernel
 from jkm.kernels.dot import Linear
 from jkm.kernels.radial import Radial
 from jkm.kernels.samples import Sample, variable_of
-from jkm.linalg.descent import DEFAULT_STEPS, Descent, best_of, descend
+from jkm.linalg.descent import DEFAULT_STEPS, Descent, Optimizer, best_of, descend
 from jkm.linalg.direct import eigh, orthonormalize, qr, shifted_cholesky, solve_cholesky
 from jkm.linalg.stiefel import random_axes
 from jkm.methods.gkdr import DEFAULT_KERNELS, DEFAULT_REG, gradient_outer_product, stretched
@@ -24,9 +24,6 @@ from jkm.operators.base import Centering
 from jkm.operators.costs import Work
 from jkm.operators.factors import leading_features, pivot_rows, smooth_nystrom
 from jkm.operators.planner import plan
-
-if TYPE_CHECKING:
-    import optax
 
 # Landmarks that hold the objective to about 0.1% at the default bandwidth, by dimension.
 LANDMARKS = {1: 32, 2: 128, 3: 352}
@@ -66,12 +63,12 @@ class Budget(NamedTuple):
     features: int
 
     @classmethod
-    def of(cls, y: Sample, dim: int) -> "Budget":
+    def of(cls, y: Sample, dim: int) -> Budget:
         """Return the size that suits the default kernels."""
         features = 12 if y.points.shape[1] == 1 else 48
         return cls(min(LANDMARKS.get(dim, 736), y.n), min(features, y.n))
 
-    def enlarged(self, n: int) -> "Budget":
+    def enlarged(self, n: int) -> Budget:
         """Return the next size to try."""
         return Budget(*(min(4 * size, n, MOST_LANDMARKS) for size in self))
 
@@ -82,7 +79,7 @@ def find_axes(
     *,
     dim: int,
     budget: Budget,
-    optimizer: "optax.GradientTransformation | None",
+    optimizer: Optimizer | None,
     steps: int | None,
     restarts: int,
     adaptive: bool,

@@ -1,7 +1,6 @@
 """Kernel independent component analysis."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +17,7 @@ from jkm.base.tables import Data, require_rows
 from jkm.base.tracing import is_traced, safe_divide, undifferentiable
 from jkm.kernels.bandwidth import ordering, spread_rows
 from jkm.kernels.radial import Gaussian
-from jkm.linalg.descent import DEFAULT_STEPS, Descent, best_of, descend
+from jkm.linalg.descent import DEFAULT_STEPS, Descent, Optimizer, best_of, descend
 from jkm.linalg.direct import (
     cholesky,
     eigh,
@@ -31,9 +30,6 @@ from jkm.linalg.eigen import top_of_matrix
 from jkm.linalg.stiefel import random_axes
 from jkm.methods.results import orientation
 from jkm.methods.subspace import Columns, LinearMap, columns_of
-
-if TYPE_CHECKING:
-    import optax
 
 # Each source's features sit on a grid of landmarks, spaced in units of the bandwidth.
 LANDMARKS = 20
@@ -109,7 +105,7 @@ def kica(
     contrast: str = "kgv",
     bandwidth: Numeric = 0.5,
     reg: Numeric = 1e-2,
-    optimizer: "optax.GradientTransformation | None" = None,
+    optimizer: Optimizer | None = None,
     steps: int | None = None,
     restarts: int = 0,
     key: Key = None,
@@ -254,7 +250,7 @@ def _kica(
     *,
     count: int,
     contrast: str,
-    optimizer: "optax.GradientTransformation | None",
+    optimizer: Optimizer | None,
     steps: int | None,
     restarts: int,
 ) -> KICAResult:

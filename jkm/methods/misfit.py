@@ -50,7 +50,7 @@ class Neighbors(NamedTuple):
     correlations: Array
 
     @classmethod
-    def of(cls, z: Covariates, metric: Array, fit: LeftOut) -> "Neighbors":
+    def of(cls, z: Covariates, metric: Array, fit: LeftOut) -> Neighbors:
         """Find the neighbours in time linear in n, for a fit that learned this metric."""
         n, points, metric = len(z.points), z.points, metric / jnp.diag(metric).mean()
         relevance = jnp.sqrt(jnp.diag(metric) + LEAST_RELEVANCE)
@@ -95,7 +95,7 @@ class Misfit(NamedTuple):
     agreement: Array
 
     @classmethod
-    def of(cls, residuals: Array, expected: Array, weights: Array, near: Neighbors) -> "Misfit":
+    def of(cls, residuals: Array, expected: Array, weights: Array, near: Neighbors) -> Misfit:
         """Summarise a fit, whose rows count with these weights.
 
         `residuals` stacks those before and after a refinement, and the smaller agreement counts.

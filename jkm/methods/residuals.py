@@ -1,6 +1,6 @@
 """What is left of a variable's features once z has been regressed out."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -66,7 +66,6 @@ UPDATES = 4
 # A variable is warped only if that gains this much log likelihood a row.
 WARP_GAIN = 0.1
 
-T = TypeVar("T")
 Levels = tuple[tuple[int, int], ...]
 
 
@@ -160,7 +159,7 @@ def residualize(
     return [Residualized._make((*_entry(done, i), s.kernel, s.status)) for i, s in each]
 
 
-def _entry(stacked: T, i: int) -> T:
+def _entry[T](stacked: T, i: int) -> T:
     return jax.tree.map(lambda array: array[i], stacked)
 
 
@@ -231,7 +230,7 @@ def _components_of_each(kernels: list[Radial], points: Array) -> Array:
         return lax.map(lambda each: _components(kernel, each, sets[-1]), sets)
 
     if len(set(map(jax.tree.structure, kernels))) > 1:
-        return jnp.stack(list(map(of_sets, kernels, points)))
+        return jnp.stack(list(map(of_sets, kernels, points, strict=True)))
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *kernels)
     return lax.map(lambda pair: of_sets(*pair), (stacked, points))
 

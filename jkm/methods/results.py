@@ -1,7 +1,7 @@
 """What the methods' results share."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,6 @@ from jkm.kernels.bandwidth import ordering, standardize
 from jkm.kernels.base import Kernel
 from jkm.rkhs.function import RKHSFunction
 
-R = TypeVar("R", bound="Result")
-
 # Scores this close to the largest count as tied with it when a component's sign is chosen.
 SIGN_TIE = 0.01
 
@@ -29,7 +27,7 @@ class Result(Record):
     def _keeps_precision(self) -> bool:
         return True
 
-    def sealed(self: R, inputs: object, blame: Status | Array = Status.OVERFLOW) -> R:
+    def sealed(self, inputs: object, blame: Status | Array = Status.OVERFLOW) -> Self:
         """Make the values and their derivatives NaN on failure. Kernels are left as they are."""
         leaves, structure = jax.tree.flatten(self, is_leaf=lambda node: isinstance(node, Kernel))
         values = [None if isinstance(leaf, Kernel) else leaf for leaf in leaves]
@@ -38,7 +36,7 @@ class Result(Record):
         leaves = [old if new is None else new for old, new in zip(leaves, marked, strict=True)]
         return jax.tree.unflatten(structure, leaves).replace(status=status)
 
-    def delivered(self: R, *schemas: Schema) -> R:
+    def delivered(self, *schemas: Schema) -> Self:
         """Raise a concrete failure. Otherwise give the functions, in order, their schemas."""
         remaining = iter(schemas)
 

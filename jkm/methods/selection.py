@@ -101,7 +101,7 @@ class _Regression(NamedTuple):
     centering: Centering
     y: Array
 
-    def take(self, rows: Array) -> "_Regression":
+    def take(self, rows: Array) -> _Regression:
         """Return the regression on some of the rows, with weights of mean 1."""
         centering = self.centering
         if centering.scale is not None:

@@ -1,7 +1,7 @@
 """What the hypothesis tests share."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,8 +18,6 @@ from jkm.kernels.base import Kernel, bind, inspect_table
 from jkm.kernels.discrete import Delta
 from jkm.methods.results import Result
 from jkm.nulls.distributions import NullDistribution
-
-T = TypeVar("T")
 
 # Within groups there is no formula for the null, so this many permutations are the default.
 GROUP_PERMUTATIONS = 999
@@ -48,7 +46,7 @@ class TestResult(Result):
     @classmethod
     def of(
         cls, status: Array, statistic: Array, log_pvalue: Array, kernel: Any, null: NullDistribution
-    ) -> "TestResult":
+    ) -> TestResult:
         """Return the sealed result."""
         return cls(status, statistic, jnp.exp(log_pvalue), log_pvalue, kernel, null).sealed(())
 
@@ -69,7 +67,7 @@ def read_resampling(
     return count or GROUP_PERMUTATIONS, codes
 
 
-def cell_by_cell(test: Callable[..., T], *inputs: Any, **settings: Hashable) -> T:
+def cell_by_cell[T](test: Callable[..., T], *inputs: Any, **settings: Hashable) -> T:
     """Run a test. Under `vmap` it takes the memory of one cell, and it has no derivative.
 
     Its program is kept for the next call with the same `settings` and shapes.
@@ -82,7 +80,7 @@ def cell_by_cell(test: Callable[..., T], *inputs: Any, **settings: Hashable) -> 
 
 
 @compiled
-def _in_turn(inputs: Any, *, test: Callable[..., T], settings: Any, budget: Hashable) -> T:
+def _in_turn[T](inputs: Any, *, test: Callable[..., T], settings: Any, budget: Hashable) -> T:
     leaves, structure = jax.tree.flatten(inputs)
     run = precise(lambda *leaves: test(*jax.tree.unflatten(structure, leaves), **dict(settings)))
     return jax.custom_batching.sequential_vmap(run)(*leaves)

@@ -1,7 +1,7 @@
 """Gradient descent on positive hyperparameters."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +12,8 @@ from jkm.base.precision import float_dtype, precise
 from jkm.base.status import JKMError, Status, first, unless
 from jkm.base.tracing import undifferentiable
 from jkm.kernels.discrete import Precomputed
-from jkm.linalg.descent import DEFAULT_STEPS, descend
+from jkm.linalg.descent import DEFAULT_STEPS, Optimizer, descend
 from jkm.methods.results import Result
-
-if TYPE_CHECKING:
-    import optax
 
 # The search ends when doubling a parameter changes the loss by about this share of its start.
 TOLERANCE = 1e-5
@@ -43,7 +40,7 @@ def tune(
     loss: Callable[[Any], Array],
     params: Any,
     *,
-    optimizer: "optax.GradientTransformation | None" = None,
+    optimizer: Optimizer | None = None,
     steps: int | None = None,
 ) -> TuneResult:
     """Minimise `loss(params)` over the logarithms of a pytree of positive numbers.

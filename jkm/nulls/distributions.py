@@ -1,7 +1,7 @@
 """The description of its null that a test's result carries, in the units of its statistic."""
 
 import math
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -95,7 +95,7 @@ class ResampledNull(_Null):
         return _log_resampled(self.statistics, jnp.asarray(values, self.statistics.dtype))
 
 
-NullDistribution: TypeAlias = MatchedNull | ResampledNull
+type NullDistribution = MatchedNull | ResampledNull
 
 
 @compiled

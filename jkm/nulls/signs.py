@@ -14,7 +14,7 @@ from jax import Array
 
 from jkm.base.arguments import random_rows
 from jkm.base.tracing import safe_divide
-from jkm.linalg.tiles import map_rows, sum_rows, total
+from jkm.linalg.tiles import map_rows, sum_rows
 from jkm.nulls.distributions import MatchedNull, NullDistribution
 from jkm.nulls.resampling import log_resampled
 from jkm.nulls.tails import Null, log_tail
@@ -31,7 +31,7 @@ class Factor(NamedTuple):
     right: Array
 
     @classmethod
-    def of(cls, features: Array) -> "Factor":
+    def of(cls, features: Array) -> Factor:
         """Return the Gram matrix of features."""
         return cls(features, features)
 
@@ -55,7 +55,7 @@ def off_diagonal_sum(features: Sequence[Factor], signs: Array | None = None) -> 
     left = summed(*(f.left for f in features))
     is_square = all(f.left is f.right for f in features)
     right = left if is_square else summed(*(f.right for f in features))
-    return total(left * right) - _diagonals(features).prod(axis=0).sum()
+    return (left * right).sum() - _diagonals(features).prod(axis=0).sum()
 
 
 def _diagonals(features: Sequence[Factor]) -> Array:

@@ -31,7 +31,7 @@ class Null(NamedTuple):
     weights: Array
     counts: Array
 
-    def times(self, factor: Array) -> "Null":
+    def times(self, factor: Array) -> Null:
         """Return the null of a multiple of the statistic."""
         moments = factor * self.excess, factor**2 * self.variance, factor**3 * self.third
         return Null(*moments, factor * self.weights, self.counts)

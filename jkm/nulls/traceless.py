@@ -81,7 +81,7 @@ class Traceless(NamedTuple):
     rounding: Array
 
     @classmethod
-    def of(cls, gram: Gram) -> "Traceless":
+    def of(cls, gram: Gram) -> Traceless:
         """Return the traceless part of an unweighted, centred operator."""
         n, dtype = gram.n, gram.sample.dtype
         if isinstance(gram, LowRank):
@@ -107,7 +107,7 @@ class Traceless(NamedTuple):
         rounding = epsilon(dtype) * n**0.5 * is_narrow + safe_divide(noise, unit)
         return cls(scaled, level, unit, (n - 1) * (shift - base + unit * level), rounding)
 
-    def product(self, other: "Traceless", order: Array | None = None) -> Array:
+    def product(self, other: Traceless, order: Array | None = None) -> Array:
         """Return `Tr(AB)` in the two units, with B's rows in this order."""
         whole = trace_product(self.gram, other.gram, order=order)
         return whole - (self.gram.n - 1) * self.level * other.level

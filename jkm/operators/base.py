@@ -100,7 +100,7 @@ class Gram(Record):
         """Return `Kb`."""
         raise NotImplementedError
 
-    def smoother(self, reg: Array) -> "Smoother":
+    def smoother(self, reg: Array) -> Smoother:
         """Factor `G + n·reg·I`."""
         raise NotImplementedError
 

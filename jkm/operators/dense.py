@@ -16,7 +16,7 @@ from jkm.linalg.direct import eigh, shifted_cholesky, solve_cholesky
 from jkm.linalg.eigen import probes
 from jkm.linalg.shifts import shifted_inverses
 from jkm.linalg.spectral import PSEUDO_INVERSE, Spectrum
-from jkm.linalg.tiles import matmul, row_totals
+from jkm.linalg.tiles import matmul
 from jkm.operators.base import Expansion, Smoother
 from jkm.operators.streamed import MAX_ITERATIONS, IterativeSmoother, Streamed, streamed_product
 
@@ -126,7 +126,7 @@ class CholeskySmoother(Smoother):
     smallest: Array
 
     @classmethod
-    def of(cls, gram: Dense, reg: Array) -> "CholeskySmoother":
+    def of(cls, gram: Dense, reg: Array) -> CholeskySmoother:
         """Factor the matrix, and check that the dtype resolves it."""
         shift, least = lax.stop_gradient(gram.n * reg), gram.least_shift()
         lower = shifted_cholesky(lax.stop_gradient(gram).invertible(), shift)
@@ -171,7 +171,7 @@ def _inverse_diagonal_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     (_, _, null), (change, shift, turn) = jax.jvp(parts, primals, tangents)
     # Other weights turn the null vector, and with it the space on which G is inverted.
     turned = 2 * (null * (inverse @ turn))[:, 0]
-    return jnp.diag(inverse), -row_totals((inverse @ change + shift * inverse) * inverse) - turned
+    return jnp.diag(inverse), -((inverse @ change + shift * inverse) * inverse).sum(axis=1) - turned
 
 
 class PseudoSmoother(Smoother):

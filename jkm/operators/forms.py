@@ -1,6 +1,6 @@
 """How each form of the Gram operator is built, once the planner has chosen it."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -19,10 +19,8 @@ from jkm.operators.nystrom import Nystrom, tiled_factor
 from jkm.operators.requests import Request, residual_target
 from jkm.operators.streamed import Streamed
 
-G = TypeVar("G", bound=Gram)
 
-
-def _build(form: type[G], request: Request, limit: bool, *fields: Any, **flags: bool) -> G:
+def _build[G: Gram](form: type[G], request: Request, limit: bool, *fields: Any, **flags: bool) -> G:
     return form(
         request.sample, request.centering, request.tol, request.status, limit, *fields, **flags
     )

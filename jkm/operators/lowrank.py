@@ -188,7 +188,7 @@ class LowRank(Gram):
         # Dividing by a small eigenvalue has magnified the leading vectors' rounding.
         return values, vectors - vectors @ jnp.triu(vectors.T @ vectors, 1)
 
-    def smoother(self, reg: Array, covariance: Array | None = None) -> "LowRankSmoother":
+    def smoother(self, reg: Array, covariance: Array | None = None) -> LowRankSmoother:
         covariance = self.covariance() if covariance is None else covariance
         if self.landmarks is None:
             return self._on_features(self.graded(covariance), reg)
@@ -199,13 +199,13 @@ class LowRank(Gram):
         whitener = invert_lower(shifted_cholesky(covariance, self.n * reg)).T
         return self._checked(reg, whitener, self.n * reg > self.least_shift())
 
-    def _on_features(self, graded: Graded, reg: Array) -> "LowRankSmoother":
+    def _on_features(self, graded: Graded, reg: Array) -> LowRankSmoother:
         if self.limit:
             return LowRankSmoother(self, reg, self.status, graded.pseudo_whitener())
         needed, _ = graded.shifts()
         return self._checked(reg, graded.whitener(self.n * reg), self.n * reg >= needed)
 
-    def _checked(self, reg: Array, whitener: Array, resolved: Array) -> "LowRankSmoother":
+    def _checked(self, reg: Array, whitener: Array, resolved: Array) -> LowRankSmoother:
         status = first(self.status, unless(resolved & all_finite(whitener), Status.UNRESOLVED))
         return LowRankSmoother(self, reg, status, whitener)
 

@@ -33,7 +33,7 @@ class Nystrom(LowRank):
     means: Any = None
     moments: Any = None
 
-    def accumulated(self) -> "Nystrom":
+    def accumulated(self) -> Nystrom:
         """Return the form with its means and moments under the present centring."""
         weights = self.centering.weigh(self.centering.weigh(jnp.ones_like(self._own)))
         means = inner(self.factor.replace(right=None), weights / self.n) * self.centering.centered
@@ -64,7 +64,7 @@ class Nystrom(LowRank):
     def mean(self, expansion: Expansion) -> Array:
         return self.means[:, 0] @ expansion.coefficients  # The values would take one more pass.
 
-    def reweighted(self, weights: Array) -> "Nystrom":
+    def reweighted(self, weights: Array) -> Nystrom:
         return super().reweighted(weights).accumulated()
 
     def _sum_moments(self) -> Array:

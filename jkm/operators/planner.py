@@ -5,7 +5,7 @@ the whole matrix is cheaper. Traced data are planned from their shapes and `max_
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -41,8 +41,6 @@ from jkm.operators.factors import Progress, pivoted
 from jkm.operators.lowrank import LowRank
 from jkm.operators.requests import Request, is_limit, make_request, residual_target
 from jkm.operators.streamed import IterativeSmoother, Streamed
-
-T = TypeVar("T")
 
 # Up to this many rows the whole matrix is faster than any attempt at a factor. With more
 # than a few columns the rank is rarely low enough to pay below twice as many.
@@ -129,7 +127,7 @@ def require_feasible(variable: Variable, work: Work) -> None:
         _refuse_if_hopeless(make_request(sample, Centering(), None, None), work)
 
 
-def paced(function: Callable[..., T], *args: Any, progress: bool, **options: Any) -> T:
+def paced[T](function: Callable[..., T], *args: Any, progress: bool, **options: Any) -> T:
     """Call a compiled function of operators. The host drives a long solve, to show its progress."""
     nodes = jax.tree.leaves(args, is_leaf=lambda node: isinstance(node, Gram))
     long = any(type(node) is Streamed and node.n >= LONG_ROWS for node in nodes)
@@ -147,7 +145,7 @@ def plan_each(
     return [plan(variable, reg, work, relative=True, **own) for variable, reg, own in each]
 
 
-def on_cheapest_form(
+def on_cheapest_form[T](
     function: Callable[[list[Gram]], T],
     variables: Sequence[Variable],
     work: Work,

@@ -71,9 +71,7 @@ class IterativeSmoother(Smoother):
     rescued: bool = static()
 
     @classmethod
-    def of(
-        cls, gram: Streamed, reg: Array, steps: int, rescued: bool = True
-    ) -> "IterativeSmoother":
+    def of(cls, gram: Streamed, reg: Array, steps: int, rescued: bool = True) -> IterativeSmoother:
         """Build the preconditioner for one `reg`."""
         return cls(gram, reg, gram.status, *_preconditioner(gram, reg), steps, rescued)
 

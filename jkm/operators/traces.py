@@ -6,7 +6,7 @@ from jax import Array
 from jkm.base.sharding import replicated
 from jkm.kernels.samples import Sample
 from jkm.linalg.tall import held, inner
-from jkm.linalg.tiles import map_rows, rows_per_tile, tiled_product, total
+from jkm.linalg.tiles import map_rows, rows_per_tile, tiled_product
 from jkm.operators.base import Gram, Smoother
 from jkm.operators.dense import Dense
 from jkm.operators.streamed import Streamed
@@ -18,14 +18,14 @@ def trace_product(a: Gram | Smoother, b: Gram | Smoother, *, order: Array | None
     if b.root is not None:
         root = b.root[rows]
         if a.root is not None:
-            return total(jnp.square(inner(a.root, root)))
+            return jnp.square(inner(a.root, root)).sum()
         return (held(root) * (a @ held(root))).sum()
     if a.root is not None:
         return trace_product(b, a, order=None if order is None else jnp.argsort(order))
     if isinstance(a, Streamed) and isinstance(b, Streamed) and not isinstance(a, Dense):
         return _streamed_trace(a, b, b.sample.points[rows])
     entries = a.dense() * b.dense()[rows][:, rows]
-    return total(entries) if isinstance(a, Smoother) else entries.sum()
+    return entries.sum()
 
 
 def _streamed_trace(a: Streamed, b: Streamed, points: Array) -> Array:

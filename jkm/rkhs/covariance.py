@@ -21,7 +21,6 @@ from jkm.base.tracing import safe_sqrt
 from jkm.kernels.base import Kernel
 from jkm.kernels.samples import Kernels, Sample, Variable, read_variables, variable_of
 from jkm.linalg.tall import held
-from jkm.linalg.tiles import total
 from jkm.operators.anchoring import anchored, checked
 from jkm.operators.base import Centering, Gram
 from jkm.operators.costs import Work, solves
@@ -86,7 +85,7 @@ class CovarianceOperator(Record):
         return deliver_scalar(*_norm(self._bare(), self._grams_for_norm()), return_status)
 
     @on_any_mesh
-    def hs_inner(self, other: "CovarianceOperator", *, return_status: bool = False) -> Any:
+    def hs_inner(self, other: CovarianceOperator, *, return_status: bool = False) -> Any:
         """Return the Hilbert-Schmidt inner product with an operator between the same spaces.
 
         The samples may differ. Costs O((n + m)·r²) if together they have numerical rank r.
@@ -150,7 +149,7 @@ class CovarianceOperator(Record):
             key=self.key,
         )
 
-    def _pooled(self, side: int, other: "CovarianceOperator", its_side: int, work: Work) -> Gram:
+    def _pooled(self, side: int, other: CovarianceOperator, its_side: int, work: Work) -> Gram:
         """Plan the uncentred Gram operator of one side's rows followed by another operator's."""
         mine, (f, g, _) = self.samples[side], self._member(side)._with(other._member(its_side))
         # Both operators centre their own rows, so the pool may be anchored.
@@ -239,9 +238,9 @@ class ConditionalCovariance(CovarianceOperator):
     def _squared_norm(self, grams: Grams) -> Array:
         if (tall := grams[Y].root) is not None:
             root = held(tall)
-            return total(jnp.square(root.T @ self._middle(grams, root)[0]))
+            return jnp.square(root.T @ self._middle(grams, root)[0]).sum()
         product, _ = self._middle(grams, grams[Y].dense())
-        return total(product * product.T)
+        return (product * product.T).sum()
 
     def _failure(self, grams: Grams) -> Array:
         return first(super()._failure(grams[:Y]), *(gram.status for gram in grams))
@@ -281,11 +280,11 @@ def _inner(
         columns, rows = held(source.root), held(target.root)
         left = Centering()(rows[:n]).T @ a._middle(of_a, columns[:n])[0]
         right = Centering()(rows[n:]).T @ b._middle(of_b, columns[n:])[0]
-        value = total(left * right)
+        value = (left * right).sum()
     elif of_a or of_b:
         left, _ = a._middle(of_a, target.dense()[:n, n:], transpose=True)
         right, _ = b._middle(of_b, source.dense()[n:, :n])
-        value = total(left * right.T)
+        value = (left * right.T).sum()
     else:
         value = off_diagonal_product(source.sample, target.sample, n) / (float(n) * m)
     status = first(

@@ -76,7 +76,7 @@ class RKHSFunction(Record):
         return read_like(name, data, self.schema, dtype, self.kernel._read)
 
     @on_any_mesh
-    def inner(self, other: "RKHSFunction") -> Array:
+    def inner(self, other: RKHSFunction) -> Array:
         """Return the RKHS inner product. Costs O(nm) kernel values, in tiles."""
         return deliver(*_inner(*self._with(other)[:2]))
 
@@ -86,31 +86,31 @@ class RKHSFunction(Record):
         return safe_sqrt(self.inner(self))
 
     @on_any_mesh
-    def __add__(self, other: "RKHSFunction") -> "RKHSFunction":
+    def __add__(self, other: RKHSFunction) -> RKHSFunction:
         f, g, schema = self._with(other)
         total = _add(f, g)
         return deliver(total, total.status).replace(schema=schema)
 
     @in_own_precision
-    def __sub__(self, other: "RKHSFunction") -> "RKHSFunction":
+    def __sub__(self, other: RKHSFunction) -> RKHSFunction:
         return self + -other
 
-    def __neg__(self) -> "RKHSFunction":
+    def __neg__(self) -> RKHSFunction:
         return self * -1.0
 
     @in_own_precision
-    def __mul__(self, factor: Numeric) -> "RKHSFunction":
+    def __mul__(self, factor: Numeric) -> RKHSFunction:
         f = self._checked()
         factor = as_numbers("factor", factor, f.coefficients.dtype, (0, f.coefficients.ndim - 1))
         return f.replace(coefficients=f.coefficients * factor, shortcut=None)
 
     __rmul__ = __mul__
 
-    def __truediv__(self, divisor: Numeric) -> "RKHSFunction":
+    def __truediv__(self, divisor: Numeric) -> RKHSFunction:
         return self * (1 / divisor)
 
     @in_own_precision
-    def __getitem__(self, column: int) -> "RKHSFunction":
+    def __getitem__(self, column: int) -> RKHSFunction:
         f = self._checked()
         if f.coefficients.ndim != 2:
             raise TypeError("A scalar function has no columns to pick from.")
@@ -120,7 +120,7 @@ class RKHSFunction(Record):
     def _keeps_precision(self) -> bool:
         return self.schema is not None
 
-    def _checked(self) -> "RKHSFunction":
+    def _checked(self) -> RKHSFunction:
         """Convert and check a function that the user built from its parts."""
         if self.schema is not None:
             if self.coefficients.ndim > 2 or getattr(self.points, "ndim", 2) > 2:
@@ -139,7 +139,7 @@ class RKHSFunction(Record):
             sample.kernel, sample.points, coefficients, schema, status=sample.status
         )
 
-    def _with(self, other: "RKHSFunction") -> tuple["RKHSFunction", "RKHSFunction", Schema]:
+    def _with(self, other: RKHSFunction) -> tuple[RKHSFunction, RKHSFunction, Schema]:
         """Return both functions on one schema, which comes apart, if they share a space."""
         if not isinstance(other, RKHSFunction):
             raise JKMError(f"The other operand is a {type(other).__name__}. Pass an RKHSFunction.")

@@ -4,7 +4,7 @@ import functools
 import numbers
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -19,9 +19,7 @@ from jkm.base.precision import has_float64, require_float64
 from jkm.base.tables import Data, read_table
 from jkm.methods.subspace import Subspace
 
-R = TypeVar("R")
-S = TypeVar("S", bound=Subspace)
-Seed: TypeAlias = int | np.random.RandomState | None
+type Seed = int | np.random.RandomState | None
 
 
 def as_key(random_state: Seed) -> Array | None:
@@ -88,7 +86,7 @@ class Estimator(BaseEstimator):
             keywords["key"] = as_key(keywords.pop("random_state"))
         return keywords
 
-    def _fit(self, function: Callable[..., R], rows: Data, *targets: Data, **data: Data) -> R:
+    def _fit[R](self, function: Callable[..., R], rows: Data, *targets: Data, **data: Data) -> R:
         """Call the function in the precision of the rows, and keep its result."""
         is_narrow = read_table("x", rows).numbers.dtype in (np.float16, np.float32)
         self._x64 = has_float64() and not is_narrow
@@ -138,7 +136,7 @@ class SupervisedTransformer(Transformer):
 class SubspaceTransformer(SupervisedTransformer):
     """A transformer that projects on the subspace that its function finds."""
 
-    def _fit_subspace(self, function: Callable[..., S], X: Data, y: Data) -> S:
+    def _fit_subspace[S: Subspace](self, function: Callable[..., S], X: Data, y: Data) -> S:
         fit = self._fit(function, self._read_training(X, y), y)
         self.components_, self.mean_, self.basis_ = fit.projection.T, fit.mean, fit.basis
         self.kernel_, self.reg_, self._n_features_out = fit.kernel, fit.reg, len(self.components_)

@@ -1,17 +1,15 @@
 """Kernel dimension reduction as an estimator."""
 
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from jkm.base.arguments import Numeric
 from jkm.base.tables import Data
 from jkm.kernels.radial import Gaussian
 from jkm.kernels.samples import Kernels
+from jkm.linalg.descent import Optimizer
 from jkm.methods.kdr import KDRResult, kdr
 from jkm.sklearn.base import Seed, SubspaceTransformer
 from jkm.sklearn.nested import NestedKernel
-
-if TYPE_CHECKING:
-    import optax
 
 
 class KDR(SubspaceTransformer, NestedKernel):
@@ -36,7 +34,7 @@ class KDR(SubspaceTransformer, NestedKernel):
         *,
         kernel: Kernels = None,
         reg: Numeric = None,
-        optimizer: "optax.GradientTransformation | None" = None,
+        optimizer: Optimizer | None = None,
         steps: int | None = None,
         restarts: int = 0,
         init: Numeric = None,

@@ -1,6 +1,6 @@
 """Kernel independent component analysis as an estimator."""
 
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from sklearn.utils import check_array
@@ -8,11 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from jkm.base.arguments import Numeric
 from jkm.base.tables import Data
+from jkm.linalg.descent import Optimizer
 from jkm.methods.kica import KICAResult, kica
 from jkm.sklearn.base import Seed, Transformer
-
-if TYPE_CHECKING:
-    import optax
 
 
 class KernelICA(Transformer):
@@ -35,7 +33,7 @@ class KernelICA(Transformer):
         contrast: str = "kgv",
         bandwidth: Numeric = 0.5,
         reg: Numeric = 1e-2,
-        optimizer: "optax.GradientTransformation | None" = None,
+        optimizer: Optimizer | None = None,
         steps: int | None = None,
         restarts: int = 0,
         random_state: Seed = None,

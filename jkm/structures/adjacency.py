@@ -1,7 +1,7 @@
 """Adjacency matrices, and how they are told from lists of edges."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from jkm.base.sparse import is_sparse
 from jkm.base.status import JKMError
 
 # Each node's neighbours.
-Adjacency: TypeAlias = Mapping[Hashable, Any]
+type Adjacency = Mapping[Hashable, Any]
 
 
 def as_matrices(name: str, graphs: Sequence[Any]) -> list[Adjacency | None]:

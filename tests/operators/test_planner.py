@@ -65,8 +65,8 @@ def test_new_settings_of_one_shape_do_not_compile_again():
     assert not compilations
 
 
-def test_the_width_of_the_factor_does_not_change_values_or_gradients():
-    """With 128 columns and 300 rows, JAX 0.10 miscompiles a plain sum over a chain of products."""
+def test_the_width_of_the_factor_does_not_change_values_or_gradients(optimized):
+    """XLA has miscompiled sums over chains of products at these shapes, so it optimises here."""
     x, y = draw()
 
     def measures(scale, reg, room):
