@@ -36,6 +36,9 @@ HARMLESS, CHANCE, HIDDEN = 2.0, 2.1, 3.0
 USUAL_BENDING, MOST_BENDING = 1.2, 2.0
 # Bending along the fit's main directions, as on a staircase, has this weight and this cap.
 STAIRS_WEIGHT, MOST_STAIRS = 1.6, 1.45
+# A fit that this much sharpening improves has met steps. If it also bends more than a simple edge
+# needs, some rows fall on the wrong side, and the excess counts with this weight and this cap.
+SHARP, SIMPLE_EDGE, EDGE_WEIGHT, MOST_EDGES = 0.06, 1.55, 16.0, 4.0
 
 
 class Neighbors(NamedTuple):
@@ -82,17 +85,19 @@ class Neighbors(NamedTuple):
 
 
 class Misfit(NamedTuple):
-    """The three signs of misfit.
+    """The signs of misfit.
 
     Attributes:
         expected: The share of the residuals' variance that the prior puts down to it.
         bending: How far fitting alone lowers the correlation of neighbours' residuals.
         agreement: Their correlation beyond that. Both have an entry for each distance.
+        sharpening: The share of the variance that a function of the fit removes, as at steps.
     """
 
     expected: Array
     bending: Array
     agreement: Array
+    sharpening: Array
 
     @classmethod
     def of(cls, residuals: Array, expected: Array, weights: Array, near: Neighbors) -> Misfit:
@@ -109,7 +114,9 @@ class Misfit(NamedTuple):
         induced = (weights[:, None, None] * weights[near.rows] * near.correlations).sum(axis=0)
         total = weights @ weights
         bending = -induced @ closeness / total
-        return cls(weights**2 @ expected / total, bending, seen.min(axis=0) + bending)
+        before, after = jnp.square(sizes) @ weights**2
+        sharpening = safe_divide(jnp.maximum(before - after, 0), before)
+        return cls(weights**2 @ expected / total, bending, seen.min(axis=0) + bending, sharpening)
 
 
 def shared_misfit(x: Misfit, y: Misfit, n: int) -> Array:
@@ -126,4 +133,6 @@ def shared_misfit(x: Misfit, y: Misfit, n: int) -> Array:
     seen = AGREEMENT_MARGIN * jnp.maximum(evidence, 0)
     seen += jnp.minimum(seen, HIDDEN * error)
     seen += jnp.clip(AGREEMENT_MARGIN * (bending - USUAL_BENDING * error), 0, SUSPICION * expected)
+    edges = jnp.clip(EDGE_WEIGHT * (bends[2] - SIMPLE_EDGE * error), 0, MOST_EDGES * error)
+    seen += edges * jnp.minimum(jnp.minimum(x.sharpening, y.sharpening) / SHARP, 1)
     return jnp.minimum(jnp.maximum(EXPECTED_MARGIN * expected - HARMLESS * error, 0) + seen, 1)

@@ -104,6 +104,11 @@ def test_kci_test_holds_its_level_given_a_hard_z(name, dtype):
         assert np.median([jkm.kci_test(x + c, y + c, z).pvalue for (x, y, z), c in pairs]) < 0.05
 
 
+def test_kci_test_widens_its_null_where_its_fit_blurs_many_steps(float32):
+    p = [jkm.kci_test(*each).pvalue for each in draws(conditional.SEEN["rings"], 120)]
+    assert_few_rejections(p, (0.05, 0.01))
+
+
 @pytest.mark.parametrize("test", [jkm.hsic_test, jkm.kcca_test])
 def test_a_vmap_over_columns_compiles_once(test, float32, caplog):
     table, y = np.random.default_rng(0).normal(size=(2, 50, 3))
