@@ -82,7 +82,8 @@ class Polynomial(NumericKernel):
         ]
         weights = np.sqrt(math.factorial(self.degree) / np.array(repeats, float)).astype(x.dtype)
         extended = jnp.hstack([x, jnp.full((len(x), 1), jnp.sqrt(self.offset), x.dtype)])
-        return math.prod((extended[:, factor] for factor in np.array(monomials).T), start=weights)
+        factors = (extended[:, factor] for factor in np.array(monomials).T)
+        return math.prod(factors, start=jnp.asarray(weights))
 
     def _parts(self, x: Array, y: Array, anchor: Array) -> Parts:
         base = Linear()._parts(x, y, anchor)

@@ -26,7 +26,8 @@ def may_have_copies(x: Array, y: Array) -> bool:
     if is_traced((x, y)) or shard_count((x, y)) > 1:
         return True
     rows = np.hstack([x, y])
-    return len(np.unique(rows @ np.random.default_rng(0).random(rows.shape[1]))) < len(rows)
+    direction = np.random.default_rng(0).random(size=len(rows.T))
+    return len(np.unique(rows @ direction)) < len(rows)
 
 
 @compiled
