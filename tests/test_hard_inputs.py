@@ -176,15 +176,18 @@ def test_hard_tables_give_the_formula(case, dtype, form, run, n):
 
 
 @on_each_form([], among("ridge", "kpca", "hsic", "gkdr"))
-def test_an_outlier_beside_a_flag_is_right_or_refused(case, dtype, form, run, n):
+def test_an_outlier_beside_a_flag_is_right(case, dtype, form, run, n):
     """Most rows are then far closer to each other than to their mean."""
     (x, y), rows = sample(n), np.arange(n)
     data = case.arrange(np.c_[rows % 6 == 1, x[:, 1] + 1e6 * (rows == 0)], y)
-    if case.name == "gkdr" and dtype == np.float32:
-        with pytest.raises(jkm.JKMError, match="bandwidths apart"):
-            run(data)
-    else:
-        assert_formula(case, run(data), data, data, dtype)
+    assert_formula(case, run(data), data, data, dtype)
+
+
+@pytest.mark.thorough
+def test_gkdr_refuses_clusters_too_far_apart_for_float32(float32):
+    x, y = sample(48)
+    with pytest.raises(jkm.JKMError, match="bandwidths apart"):
+        jkm.gkdr(x + 1e5 * (np.arange(48) % 4 == 0)[:, None], y, 1)
 
 
 @on_each_form()

@@ -119,7 +119,7 @@ def test_kci_test_is_its_formula_with_a_kernel_for_each_variable(dtype):
     samples = [variable.sample for variable in read_variables(data, kernels)]
     x, y = jax.device_get(residualize(samples, draws, levels=((),) * 3))
     z, means = data["z"][np.argsort(draws)], np.c_[x.mean, y.mean]
-    weights = 1.4 * ref.matern(z, z, 2.0, 1.5) + ref.gaussian(means, means, 1.0) + 0.4
+    weights = 1.3 * ref.matern(z, z, 2.0, 1.5) + ref.gaussian(means, means, 1.0) + 0.45
     h = (x.features @ x.features.T) * (y.features @ y.features.T) * weights
     assert_close(result.statistic, h[~np.eye(ROWS, dtype=bool)].mean(), accuracy(dtype))
     for i, kernel in enumerate(kernels):
