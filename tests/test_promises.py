@@ -68,7 +68,7 @@ def test_nan_raises_in_a_plain_call(case):
             finish(case(spoiled(data, name)))
 
 
-@cases(["ridge", "mmd", "mean_embedding"])
+@cases(["ridge", "mmd", "mean_embedding", "kcca_test"])
 def test_jit_equals_the_plain_call_and_reports_nan(case):
     data, new, traced = arguments(case), arguments(case, 1), jax.jit(case)
     assert_same(case.read(traced(data), **new), case.read(case(data), **new), accuracy(np.float64))
@@ -150,7 +150,8 @@ def test_derivatives_are_right_and_nan_after_a_failure(case):
 
     both = jax.jit(lambda data: (jax.grad(loss)(data), jax.jvp(loss, (data,), (steps,))[1]))
     gradient, tangent = both(data)
-    slopes = {name: (along(name, 1e-6) - along(name, -1e-6)) / 2e-6 for name in data}
+    h = 1e-8 if case.name == "gram" else 1e-6  # Its entries are sorted, and must not change places.
+    slopes = {name: (along(name, h) - along(name, -h)) / (2 * h) for name in data}
     for name, slope in slopes.items():
         assert_close((np.asarray(gradient[name]) * steps[name]).sum(), slope, 1e-4)
     assert abs(tangent - sum(slopes.values())) <= 1e-4 * sum(map(abs, slopes.values()))

@@ -70,7 +70,16 @@ def is_lost(source: np.ndarray, matrix: np.ndarray, scales: Any = np.inf) -> np.
         some = slice(None, None, -(-len(source) // TYPICAL_ROWS))
         typical = _middle(np.abs(above[some] - _middle(above[some])))
         merged = (_middle(moved[some]) > tol * typical) & (typical > noise)
-        return lost | (merged & (matrix.dtype.kind == "f")) | (error > tol * scales)
+        if matrix.dtype.kind == "f":
+            lost |= merged | _is_flushed(above[some], float(np.finfo(matrix.dtype).tiny))
+        return lost | (error > tol * scales)
+
+
+def _is_flushed(above: np.ndarray, tiny: float) -> np.ndarray:
+    """Say whether most of a minute column's variation lies below the dtype's least number."""
+    gaps = np.abs(above - _middle(above))
+    flushed = ((gaps > 0) & (gaps < tiny)).sum(axis=0)
+    return (flushed > (gaps >= tiny).sum(axis=0)) & (gaps.max(axis=0) < tiny**0.5)
 
 
 def is_fine(source: np.ndarray, scales: np.ndarray) -> np.ndarray:

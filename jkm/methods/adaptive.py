@@ -121,10 +121,13 @@ def covering_rows(points: Array, count: int) -> Array:
     """Draw rows by their squared distance from the earlier ones, so that no stratum is missed."""
     points = points[:LEARNED_ROWS]
     draws = exponential_draws(None, len(points))
+    # Once every distinct row is taken, the draws choose among the rest, and rounding does not.
+    least = epsilon(points.dtype) * points.var(axis=0).sum()
 
     def draw(gaps: Array, _: None) -> tuple[Array, Array]:
         row = (gaps / draws).argmax()
-        return jnp.minimum(gaps, jnp.square(points - points[row]).sum(axis=1)).at[row].set(-1), row
+        squares = jnp.maximum(jnp.square(points - points[row]).sum(axis=1), least)
+        return jnp.minimum(gaps, squares).at[row].set(-1), row
 
     return lax.scan(draw, jnp.full_like(points[:, 0], jnp.inf), length=min(count, len(points)))[1]
 

@@ -29,6 +29,8 @@ from jkm.operators.traces import trace_product
 
 # Leading eigenvalues that shape a null's tail.
 LEADING = 16
+# Up to this many rows a factor is multiplied out, so that its width does not move the p-value.
+FEW_ROWS = 320
 # Up to this many rows `Tr A³` is exact. Beyond, it is exact on a leading subspace of this
 # dimension, and estimated outside it from as many probes.
 CUBED_ROWS = 1024
@@ -85,7 +87,8 @@ class Traceless(NamedTuple):
         """Return the traceless part of an unweighted, centred operator."""
         n, dtype = gram.n, gram.sample.dtype
         if isinstance(gram, LowRank):
-            if 2 * gram.factor.shape[1] < n:  # At such a rank G is far from the identity.
+            # At such a rank G is far from the identity.
+            if n > max(2 * gram.factor.shape[1], FEW_ROWS):
                 trace, one = gram.trace(), jnp.ones((), dtype)
                 return cls(gram, trace / (n - 1), one, trace, gram.rounding())
             root, noise = held(gram.root), gram.rounding()

@@ -209,3 +209,10 @@ def test_a_float64_fit_under_a_float32_transformation_is_right_or_refused():
         ]:
             with pytest.raises(jkm.JKMError, match="transformation casts"):
                 jax.jit(call)(argument)
+
+
+def test_an_outlier_does_not_hide_a_column_that_float32_flushes_to_zero(float32):
+    flag = 1e-39 * (np.arange(40) % 2)
+    flag[3] = 1e-33
+    with pytest.raises(jkm.JKMError, match="loses its variation"):
+        jkm.hsic(flag, np.arange(40.0))

@@ -144,8 +144,7 @@ def test_later_canonical_pairs_hold_their_level_when_the_first_is_real():
     first, second = pvalues(
         jkm.kcca_test, np.vstack([x, x]), np.vstack([y, np.roll(y, 1, 0)]), n_components=2
     ).T
-    # Where each view has an outlier, the null allows for the jump that pairing the two would give.
-    assert (np.quantile(first[:500], [0.5, 0.98, 1]) < [1e-9, 1e-4, 1e-3]).all()
+    assert first[:500].max() < 1e-4
     assert_level(second[:500])
     assert_level(first[500:])
 
