@@ -33,6 +33,8 @@ GRID_SIZES = {4: 24, 8: 40}
 FULL_SHRINKAGE = 1e4
 # A `reg` is passed over if rounding could move its fit by this many default tolerances.
 DRIFT = 4
+# Copies with less than this share of the weight cannot sway the choice, and cost a pass to merge.
+FEW_COPIES = 1e-4
 
 
 def loo_errors(
@@ -63,6 +65,10 @@ def loo_is_affordable(
 def best_reg(gram: Gram, together: Centering, y: Array, *, per_target: bool) -> Array:
     """Return the `reg` with the least leave-one-out error, as a constant."""
     gram, together, y = lax.stop_gradient((gram, together, y))
+    if together.scale is not None:
+        own = gram.centering.weigh(jnp.ones_like(together.scale))
+        copies = jnp.where(together.scale == 0, jnp.square(own), 0).mean()
+        together = together.replace(scale=jnp.where(copies > FEW_COPIES, together.scale, own))
     tiny = float(jnp.finfo(y.dtype).tiny) ** 0.5
     low = jnp.maximum(_least_reg(gram), tiny)
     high = FULL_SHRINKAGE * jnp.maximum(gram.trace() / gram.n, low)

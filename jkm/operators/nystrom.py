@@ -65,7 +65,12 @@ class Nystrom(LowRank):
         return self.means[:, 0] @ expansion.coefficients  # The values would take one more pass.
 
     def reweighted(self, weights: Array) -> Nystrom:
-        return super().reweighted(weights).accumulated()
+        gram, ones = super().reweighted(weights), jnp.ones_like(self._own)
+        before = self.centering.weigh(ones)
+        same = self.replace(centering=self.centering.replace(scale=before))
+        # Summing the moments again would take as long as the whole fit.
+        changed = jnp.abs(gram.centering.weigh(ones) - before) > 4 * epsilon(ones.dtype) * before
+        return only_if(changed.any(), gram.accumulated, lambda: same)
 
     def _sum_moments(self) -> Array:
         """Return `ΨᵀΨ`.

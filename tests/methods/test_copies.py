@@ -66,3 +66,14 @@ def test_rows_that_are_equal_by_chance_count_one_by_one(kind, levels):
 def test_folds_of_kernel_cca_keep_a_row_with_its_copies(float32):
     doubled = np.tile(np.random.default_rng(0).normal(size=(10, 2, 60, 20)), (2, 1))
     assert abs(np.mean([jkm.kcca_path(x, y, regs=[1e-3]).scores[0] for x, y in doubled])) < 0.15
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("times", [1, 2])
+def test_a_tiled_model_has_the_errors_of_its_distinct_rows(times, float32):
+    x, noise = np.random.default_rng(2).normal(size=(2, 4200))
+    y, regs, kernel = np.sin(2 * x) + noise, np.array([1e-4, 1e-2, 1.0]), jkm.Gaussian(0.7)
+    options = {"kernel": kernel, "landmarks": np.linspace(-3, 3, 8)}
+    rows = np.tile(np.arange(4200), times)
+    path = jkm.ridge_path(x[rows], y[rows], regs, weights=np.ones(len(rows)), **options)
+    assert_close(path.loo_mse, jkm.ridge_path(x, y, regs, **options).loo_mse, 1e-4)
