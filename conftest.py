@@ -1,3 +1,4 @@
+import gc
 import os
 
 import jax
@@ -11,6 +12,8 @@ import jkm
 jax.config.update("jax_disable_most_optimizations", True)
 # The first worker would otherwise take most of a GPU's memory.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Tracing makes many objects and few cycles, so frequent collections only cost time.
+gc.set_threshold(200_000)
 
 
 @pytest.fixture(autouse=True, scope="session")

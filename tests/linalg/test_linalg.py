@@ -6,6 +6,7 @@ import pytest
 from jax.tree_util import Partial
 
 import jkm
+from jkm.linalg import shifts
 from jkm.linalg.cg import conjugate_gradients
 from jkm.linalg.cholesky import PartialCholesky, extend
 from jkm.linalg.eigen import Pencil, top_eigenpairs, top_of_matrix
@@ -79,3 +80,15 @@ def test_stiefel_finds_ordered_eigenvectors(inner):
     (b, _), values = jax.lax.scan(step, (start, optimizer.init(start)), length=300)
     assert_close(b.T @ b, np.eye(2), 1e-12)
     assert_close(values.min(), -14.0, 1e-6)
+
+
+@pytest.mark.parametrize("solve", [shifts._by_elimination, shifts._by_eigenvectors])
+def test_the_shifted_inverses_of_a_cpu_and_of_an_accelerator_are_right(solve):
+    root, b = np.random.default_rng(0).normal(size=(2, 9, 4))
+    matrix, values = root @ root.T, np.array([1e-3, 2.0, -1.0])
+    solutions, diagonals = jax.jit(solve)(matrix, b, values)
+    inverses = np.linalg.inv(matrix + values[:2, None, None] * np.eye(9))
+    assert_close(solutions[:2], inverses @ b)
+    assert_close(diagonals[:2], np.diagonal(inverses, axis1=1, axis2=2))
+    assert np.isnan(solutions[2]).all()
+    assert np.isnan(diagonals[2]).all()

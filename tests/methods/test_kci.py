@@ -10,6 +10,8 @@ from experiments.nulls import conditional
 from tests.support import assert_close, assert_few_rejections
 
 RNG = np.random.default_rng(0)
+# These tests repeat a call often enough for optimising it to pay.
+pytestmark = pytest.mark.usefixtures("optimized")
 
 
 def pvalues(model, draws, **options):

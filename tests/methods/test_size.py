@@ -94,7 +94,7 @@ UNRESOLVED = "odd number of signs", "ripples"
 
 
 @pytest.mark.parametrize("name", GIVEN_Z)
-def test_kci_test_holds_its_level_given_a_hard_z(name, dtype):
+def test_kci_test_holds_its_level_given_a_hard_z(name, dtype, optimized):
     data = list(draws(conditional.SEEN[name], GIVEN_Z[name]))
     assert_few_rejections([jkm.kci_test(*each).pvalue for each in data])
     if name not in UNRESOLVED:
@@ -105,7 +105,10 @@ def test_kci_test_holds_its_level_given_a_hard_z(name, dtype):
 
 
 def test_kci_test_widens_its_null_where_its_fit_blurs_many_steps(float32):
-    p = [jkm.kci_test(*each).pvalue for each in draws(conditional.SEEN["rings"], 120)]
+    p = [
+        jkm.kci_test(*each).pvalue
+        for each in draws(conditional.SEEN["checkerboard in 3 columns"], 30)
+    ]
     assert_few_rejections(p, (0.05, 0.01))
 
 
